@@ -1,0 +1,1 @@
+"""From Arrow text to hashed features."""

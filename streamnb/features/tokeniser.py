@@ -1,0 +1,82 @@
+"""Split text into words and n-grams."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamnb.features.characters import character_table
+from streamnb.features.texts import Texts
+from streamnb.kernels import folding, spans
+from streamnb.kernels.arrays import Bytes, Flags, Ints, UInt32s
+from streamnb.kernels.vectors import STRIDE
+from streamnb.options.groups import FeatureOptions
+
+
+class Spans(NamedTuple):
+    """Where features lie in a text (see `kernels.spans`), and each document's first feature."""
+
+    text: Bytes
+    edges: UInt32s
+    offsets: Ints
+
+
+def tokenise(texts: Texts, options: FeatureOptions) -> Spans:
+    folded, needs_nfc = _fold(texts, options)
+    if needs_nfc is not None:
+        folded, _ = _fold(_composed(texts, needs_nfc), options)
+    words = _words(folded)
+    return words if options.ngrams == 1 and not options.char_ngrams else _ngrams(words, options)
+
+
+def _fold(texts: Texts, options: FeatureOptions) -> tuple[Texts, Flags | None]:
+    n_documents = len(texts.offsets) - 1
+    offsets, needs_nfc = np.empty(n_documents + 1, np.int64), np.empty(n_documents, np.bool_)
+    size = int(texts.offsets[-1] - texts.offsets[0])
+    # Unspaced scripts and punctuation grow up to fourfold. Only huge texts try a tighter fit.
+    for growth in (4,) if size < 2**22 else (1.1, 4):
+        folded = np.empty(int(size * growth) + n_documents + 5 * STRIDE, np.uint8)
+        flagged = folding.fold(
+            *texts,
+            *character_table(),
+            options.lowercase,
+            options.punctuation,
+            folded,
+            offsets,
+            needs_nfc,
+        )
+        if flagged >= 0:
+            break
+    return Texts(folded[: offsets[-1] + 2 * STRIDE], offsets), needs_nfc if flagged else None
+
+
+def _composed(texts: Texts, needs_nfc: Flags) -> Texts:
+    strings, chosen = texts.to_arrow(), pa.array(needs_nfc)
+    data, offsets = Texts.from_arrow(strings.filter(chosen))
+    blanked = Texts(data.copy(), offsets)
+    folding.blank_for_nfc(*blanked, *character_table())
+    composed = pc.utf8_normalize(blanked.to_arrow(), "NFC")
+    return Texts.from_arrow(pc.replace_with_mask(strings, chosen, composed))
+
+
+def _words(folded: Texts) -> Spans:
+    marks = np.empty(len(folded.data) // STRIDE, np.uint64)
+    offsets = np.empty_like(folded.offsets)
+    n_edges = spans.mark_edges(*folded, marks, offsets)
+    edges = np.empty(n_edges + spans.EDGE_SLACK, np.uint32)
+    spans.list_edges(marks, edges)
+    return Spans(folded.data, edges[:n_edges], offsets)
+
+
+def _ngrams(words: Spans, options: FeatureOptions) -> Spans:
+    shortest, longest = options.char_ngrams or (1, 0)
+    n_words = len(words.edges) // 2
+    n_characters = int(words.edges[1::2].sum() - words.edges[::2].sum()) if longest else 0
+    most = n_words * max(options.ngrams, 1) + (n_characters + n_words) * (longest - shortest + 1)
+    text, edges = np.empty(3 * len(words.text) + n_words, np.uint8), np.empty(2 * most, np.uint32)
+    offsets, recent = np.empty_like(words.offsets), np.zeros(options.ngrams, np.int64)
+    count = spans.list_ngrams(
+        *words, options.ngrams, shortest, longest, recent, text, edges, offsets
+    )
+    return Spans(text, edges[: 2 * count], offsets)

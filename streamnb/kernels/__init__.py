@@ -1,0 +1,1 @@
+"""Compiled loops. They take arrays and scalars, release the GIL, and never allocate."""

@@ -1,0 +1,1 @@
+"""Every option, declared once for Python keywords, flags and TOML."""
