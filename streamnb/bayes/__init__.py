@@ -1,0 +1,1 @@
+"""Counts, weights, tuning and metrics. Nothing here knows of files or of Dask."""

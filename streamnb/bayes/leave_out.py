@@ -1,0 +1,241 @@
+"""Exact leave-one-out: score documents as a model trained without them would."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.bayes.classifier import Posterior
+from streamnb.bayes.variants import Vocabulary, counts_documents, prior_weights
+from streamnb.kernels import leave_out as kernels
+from streamnb.kernels.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    offsets_of,
+    owners_of,
+    run_offsets,
+    run_sums,
+)
+from streamnb.kernels.vectors import LANES
+from streamnb.options.groups import COMPLEMENTS, Variant
+from streamnb.options.settings import Settings
+
+_RULED_OUT = 1e12
+"""Stands for an infinite log, and dwarfs any sum of real ones."""
+
+_FAMILIES = {
+    "bernoulli": kernels.BERNOULLI,
+    "presence": kernels.PRESENCE,
+    **dict.fromkeys(COMPLEMENTS, kernels.COMPLEMENT),
+}
+
+
+class Bags(NamedTuple):
+    """Documents as runs of distinct vocabulary entries, each with its repeats."""
+
+    offsets: Ints
+    words: Ints
+    repeats: Ints
+
+    @classmethod
+    def of(cls, buckets: Ints, offsets: Ints, vocabulary: Vocabulary) -> "Bags":
+        # Looking buckets up in sorted order is several times faster.
+        pairs = np.sort(buckets.astype(np.int64) << 32 | owners_of(offsets))
+        runs = run_offsets(pairs)
+        pairs = pairs[runs[:-1]]
+        words = vocabulary.find(pairs >> 32)
+        known = np.flatnonzero(words >= 0)
+        owners = pairs[known] & 0xFFFFFFFF
+        order = np.sort(owners << 32 | known) & 0xFFFFFFFF
+        sizes = np.bincount(owners, minlength=len(offsets) - 1)
+        return cls(offsets_of(sizes), words[order], np.diff(runs)[order])
+
+    def part(self, block: slice) -> "Bags":
+        offsets = self.offsets[block.start : block.stop + 1]
+        entries = slice(offsets[0], offsets[-1])
+        return Bags(offsets - offsets[0], self.words[entries], self.repeats[entries])
+
+    def sums(self, values: np.ndarray) -> Floats:
+        sums = np.bincount(owners_of(self.offsets), values, len(self.offsets) - 1)
+        return sums.astype(np.float64)
+
+
+class Copies(NamedTuple):
+    """For each document, a run of classes and how many copies of it each has learned."""
+
+    offsets: Ints
+    classes: Ints
+    copies: Ints
+
+    def part(self, block: slice) -> "Copies":
+        return self._replace(offsets=self.offsets[block.start : block.stop + 1])
+
+
+@dataclass(frozen=True)
+class Absent:
+    """A block of documents, and what the model looks like without each."""
+
+    bags: Bags
+    copies: Copies
+    favour: Floats
+    """Each word's g, or -1 if it is no longer seen."""
+    sizes: Ints
+    """(documents, classes): the documents left in each class."""
+    known: Ints
+    n_words: Floats
+    """The size of the vocabulary."""
+    log_prior: Floats
+
+    @property
+    def is_gone(self) -> Flags:
+        return self.sizes <= 0
+
+
+class LeaveOut:
+    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
+        """`vocabulary` must have applied the `min_documents` of `settings`."""
+        self.vocabulary, self._settings = vocabulary, settings
+        self._sizes = vocabulary.table.class_documents
+        self._totals = {
+            by_document: (run_sums(counts, vocabulary.offsets), vocabulary.class_sums(counts))
+            for by_document, counts in enumerate(
+                (vocabulary.table.occurrences, vocabulary.table.documents)
+            )
+        }
+        self._absences: dict[tuple[int, bytes], Floats] = {}
+
+    def without(self, bags: Bags, copies: Copies, focused: bool) -> Absent:
+        vocabulary, n_classes = self.vocabulary, len(self._sizes)
+        favour = np.empty(len(bags.words))
+        kernels.survey(
+            bags.offsets,
+            bags.words,
+            *copies,
+            vocabulary.offsets,
+            vocabulary.classes,
+            vocabulary.table.documents,
+            *self._totals[True],
+            self._sizes,
+            self._settings.min_documents,
+            focused,
+            np.empty(n_classes, np.int64),
+            np.empty(n_classes),
+            favour,
+        )
+        sizes = np.tile(self._sizes, (len(bags.offsets) - 1, 1))
+        entries = slice(copies.offsets[0], copies.offsets[-1])
+        places = owners_of(copies.offsets), copies.classes[entries]
+        np.subtract.at(sizes, places, copies.copies[entries])
+        weights, share = prior_weights(self._settings.prior, vocabulary.table)
+        with np.errstate(divide="ignore"):
+            log_prior = np.log(np.where(sizes > 0, weights + share * sizes, 0))
+        known = bags.sums(bags.repeats * (favour >= 0)).astype(np.int64)
+        n_words = len(vocabulary) - bags.sums(favour < 0)
+        return Absent(bags, copies, favour, sizes, known, n_words, log_prior)
+
+    def posterior(self, bags: Bags, copies: Copies) -> Posterior:
+        """Under the model's own settings."""
+        settings = self._settings
+        absent = self.without(bags, copies, bool(settings.focus))
+        scores = self.scores(absent, settings.variant, [settings.alpha], [settings.focus])
+        scores = np.ascontiguousarray(scores[:, :, 0, 0])
+        return Posterior.of(scores, absent.known, len(self._sizes), settings)
+
+    def scores(
+        self, absent: Absent, variant: Variant, alphas: Sequence[float], focuses: Sequence[float]
+    ) -> Floats:
+        """(documents, classes, focuses, alphas). Alphas must be one, or positive and small."""
+        lanes = np.resize(np.array(alphas, np.float64), LANES)
+        powers = np.resize(np.array(focuses, np.float64), kernels.FOCUSES)
+        favour = absent.favour[:, None]
+        scales = np.where(favour < 0, -1.0, np.abs(favour) ** powers)
+        # With alpha 0 the log of nothing stands as 0, and `_excluded` rules classes out.
+        smoothed = np.arange(kernels.LOG_TABLE_ROWS)[:, None] + lanes
+        logs = np.log(np.where(smoothed > 0, smoothed, 1))
+        repeats = self._repeats(absent, variant)
+        sums, lost = self._sum_terms(absent, variant, scales, lanes, logs)
+
+        lanes, n_words = lanes[: len(alphas)], absent.n_words[:, None, None]
+        sums = sums[:, :, : len(focuses), : len(alphas)]
+        sizes, bias = np.maximum(absent.sizes, 1)[:, :, None], absent.log_prior[:, :, None]
+        totals = (self._totals[counts_documents(variant)][1] - lost)[:, :, None]
+        if variant in COMPLEMENTS:
+            elsewhere = totals.sum(1, keepdims=True) - totals
+            base = _log_of_total(elsewhere + lanes * n_words)
+            bias = np.where(absent.is_gone[:, :, None], -np.inf, 0)
+        elif variant == "bernoulli":
+            base = -np.log(sizes + lanes)
+            bias = bias + n_words * np.log1p(-lanes / (sizes + 2 * lanes))
+            bias += self._absence_sums(absent, lanes)
+        elif variant == "presence":
+            base = -np.log(sizes + 2 * lanes)
+        else:
+            base = -_log_of_total(totals + lanes * n_words)
+        for focus in range(len(focuses)):
+            length = absent.bags.sums(repeats * np.maximum(scales[:, focus], 0))
+            sums[:, :, focus] += length[:, None, None] * base + bias
+        if alphas[0] == 0:
+            sums[self._excluded(absent)] = -np.inf
+        sums[absent.known == 0] = absent.log_prior[absent.known == 0, :, None, None]
+        return sums
+
+    @staticmethod
+    def _repeats(absent: Absent, variant: Variant) -> Ints:
+        repeats = absent.bags.repeats
+        return np.ones_like(repeats) if counts_documents(variant) else repeats
+
+    def _sum_terms(
+        self, absent: Absent, variant: Variant, scales: Floats, alphas: Floats, logs: Floats
+    ) -> tuple[Floats, Floats]:
+        sums = np.zeros((*absent.sizes.shape, kernels.FOCUSES, LANES))
+        lost = np.zeros(absent.sizes.shape)
+        kernels.sum_terms(
+            absent.bags.offsets,
+            absent.bags.words,
+            self._repeats(absent, variant),
+            scales.ravel(),
+            *absent.copies,
+            self.vocabulary.offsets,
+            self.vocabulary.classes,
+            self.vocabulary.counts(variant),
+            self._totals[counts_documents(variant)][0],
+            self._sizes,
+            _FAMILIES.get(variant, kernels.MULTINOMIAL),
+            alphas,
+            logs.ravel(),
+            np.empty(len(self._sizes), np.int64),
+            lost.ravel(),
+            sums.ravel(),
+        )
+        return sums, lost
+
+    def _excluded(self, absent: Absent) -> Flags:
+        """Where a class lacks a word. Each word that it has lifts it by about _RULED_OUT."""
+        is_kept = absent.favour >= 0
+        scales = np.repeat(np.where(is_kept, 1.0, -1.0), kernels.FOCUSES)
+        logs = np.zeros((kernels.LOG_TABLE_ROWS, LANES))
+        logs[0] = -_RULED_OUT
+        sums, _ = self._sum_terms(absent, "presence", scales, np.zeros(LANES), logs)
+        excluded: Flags = sums[:, :, 0, 0] < _RULED_OUT * (absent.bags.sums(is_kept)[:, None] - 0.5)
+        return excluded
+
+    def _absence_sums(self, absent: Absent, alphas: Floats) -> Floats:
+        """What the words that each class has seen add to Bernoulli's bias by being absent."""
+        removed = self._sizes - absent.sizes
+        sums = np.empty((*removed.shape, len(alphas)))
+        for count in np.unique(removed).tolist():
+            key = count, alphas.tobytes()
+            if key not in self._absences:
+                sizes = np.maximum(self._sizes - count, 0)[self.vocabulary.classes]
+                lacking = np.maximum(sizes - self.vocabulary.table.documents, 0)
+                terms = (np.log((lacking + alpha) / (sizes + alpha)) for alpha in alphas)
+                self._absences[key] = np.stack([self.vocabulary.class_sums(t) for t in terms], 1)
+            sums[removed == count] = self._absences[key][np.nonzero(removed == count)[1]]
+        return sums
+
+
+def _log_of_total(totals: Floats) -> Floats:
+    """A total of nothing belongs to a class or document that is settled in another way."""
+    return np.log(np.maximum(totals, 1e-300))

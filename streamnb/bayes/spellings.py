@@ -1,0 +1,110 @@
+"""The words behind the buckets.
+
+A word is sighted only when a count of its bucket reaches a power of two, so gathering
+spellings costs little, and `documents` is a lower bound that still ranks colliding words.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from streamnb.bayes.table import CountTable
+from streamnb.bayes.tally import Tally
+from streamnb.features.extraction import Features
+from streamnb.features.texts import Texts, span_hashes
+from streamnb.kernels.arrays import Flags, Ints
+
+MOST_WORDS = 1_000_000
+MOST_LONE_WORDS = 200_000
+LONGEST_WORD_BYTES = 200
+_STAMP_BITS = 10
+
+
+def file_bits(file_numbers: Ints) -> Ints:
+    return 1 << file_numbers % 63
+
+
+@dataclass(frozen=True, eq=False)
+class Spellings:
+    words: pa.Array
+    documents: Ints
+    files: Ints
+    """Bits of the files in which each word was sighted, so that forgetting one can drop it."""
+
+    @classmethod
+    def empty(cls) -> "Spellings":
+        return cls(Texts.from_bytes([]).to_arrow(), np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+    @classmethod
+    def union(cls, parts: Sequence["Spellings"], combine: np.ufunc = np.add) -> "Spellings":
+        parts = [part for part in parts if len(part.words)] or [cls.empty()]
+        encoded = pa.concat_arrays([part.words for part in parts]).dictionary_encode()
+        places = encoded.indices.to_numpy()
+        documents, files = np.zeros((2, len(encoded.dictionary)), np.int64)
+        combine.at(documents, places, np.concatenate([part.documents for part in parts]))
+        np.bitwise_or.at(files, places, np.concatenate([part.files for part in parts]))
+        return cls(encoded.dictionary, documents, files)
+
+    def where(self, kept: Flags) -> "Spellings":
+        return Spellings(self.words.filter(pa.array(kept)), self.documents[kept], self.files[kept])
+
+    def bounded(self) -> "Spellings":
+        """Drop the rarest words if there are too many."""
+        least = 2 if np.count_nonzero(self.documents < 2) > MOST_LONE_WORDS else 1
+        if len(self.words) > MOST_WORDS:
+            least = max(least, np.partition(self.documents, -MOST_WORDS)[-MOST_WORDS] + 1)
+        return self.where(self.documents >= least) if least > 1 else self
+
+    def buckets(self, hash_bits: int) -> Ints:
+        return Texts.from_arrow(self.words).hashes(0).astype(np.int64) & (1 << hash_bits) - 1
+
+    def in_table(self, table: CountTable, hash_bits: int) -> Flags:
+        first, past = table.rows_of(self.buckets(hash_bits))
+        return past > first
+
+    def recurring(self, known: CountTable, hash_bits: int) -> "Spellings":
+        """What may be stored: words in two documents, or in one and in the known counts."""
+        kept = self.documents >= 2
+        kept[~kept] = self.where(~kept).in_table(known, hash_bits)
+        return self.where(kept)
+
+    def without_files(self, file_numbers: Ints, counts: CountTable, hash_bits: int) -> "Spellings":
+        """Keep what was sighted in some other file; `counts` are those of the files that go."""
+        others = self.files & ~np.bitwise_or.reduce(file_bits(file_numbers))
+        files = np.where(self.in_table(counts, hash_bits), others, self.files)
+        return Spellings(self.words, self.documents, files).where(files != 0)
+
+
+class Speller:
+    """Gathers the spellings of one task."""
+
+    def __init__(self, keep_lone_words: bool) -> None:
+        self._least = 1 if keep_lone_words else 2
+        self._tally = Tally(_STAMP_BITS, 2**16)
+        self._found: list[Spellings] = []
+        self._n_documents = 0
+
+    def add(self, features: Features, sighted: Ints, file_numbers: Ints) -> None:
+        if len(self._tally) > 2 * MOST_WORDS:
+            self._found = [self.finish()]
+            self._tally = Tally(_STAMP_BITS, 2**16)
+        edges = features.edges_of(sighted)
+        owners = np.repeat(
+            np.arange(len(file_numbers)), np.diff(sighted.searchsorted(features.offsets))
+        )
+        # Two hashes tell strings apart. A stamp that wraps can only undercount.
+        keys = features.hashes.take(sighted).astype(np.uint64) << 32
+        keys |= span_hashes(features.text, edges, seed=1) | 1 << _STAMP_BITS
+        stamps = (owners + self._n_documents).view(np.uint64) & (1 << _STAMP_BITS) - 1
+        self._n_documents += len(file_numbers)
+        chosen, documents = self._tally.add(keys >> _STAMP_BITS << _STAMP_BITS | stamps)
+        kept = documents >= self._least
+        kept &= edges[2 * chosen + 1] - edges[2 * chosen] <= LONGEST_WORD_BYTES
+        chosen = chosen[kept]
+        files = file_bits(file_numbers[owners[chosen]])
+        self._found.append(Spellings(features.spell(sighted[chosen]), documents[kept], files))
+
+    def finish(self) -> Spellings:
+        return Spellings.union(self._found, np.maximum).bounded()
