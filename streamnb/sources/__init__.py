@@ -1,0 +1,1 @@
+"""Find files, plan partitions, and read every format into one kind of batch."""

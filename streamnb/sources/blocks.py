@@ -1,0 +1,129 @@
+"""Read a slice of a text file, or standard input, as blocks of whole lines."""
+
+import io
+import select
+import sys
+import time
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from streamnb import limits
+from streamnb.errors import InputError
+from streamnb.kernels.arrays import Bytes, Ints
+from streamnb.kernels.lines import find_byte
+from streamnb.sources.content import Digester, chunks_of, count_lines, decoded, open_content
+from streamnb.sources.files import STDIN
+from streamnb.sources.raw import BATCH_BYTES
+from streamnb.sources.reports import Reading
+
+_SIGNATURES = {
+    b"\xff\xfe": "is UTF-16. Read it with --encoding utf-16",
+    b"\xfe\xff": "is UTF-16. Read it with --encoding utf-16",
+    b"{\0": "is UTF-16. Read it with --encoding utf-16-le",
+    b"\0{": "is UTF-16. Read it with --encoding utf-16-be",
+    b"\x1f\x8b": "is compressed with gzip. Decompress it, or end its name in .gz",
+    b"\x28\xb5\x2f\xfd": "is compressed with zstd. Decompress it, or end its name in .zst",
+    b"\xfd7zXZ": "is compressed with xz. Decompress it, or end its name in .xz",
+    b"PK\x03\x04": "is a zip archive or a spreadsheet. Unpack it, or export it as CSV",
+    b"PAR1\x15": "is Parquet. End its name in .parquet",
+}
+_LONGEST_WAIT_SECONDS = 0.03
+
+
+class Block(NamedTuple):
+    data: bytes
+    offset: int
+    stored_bytes: int
+
+
+def positions_of(byte: bytes, text: Bytes) -> Ints:
+    found = np.empty(len(text) // 32 + 1, np.int64)
+    if (count := find_byte(text, ord(byte), found)) > len(found):
+        find_byte(text, ord(byte), found := np.empty(count, np.int64))
+    return found[:count]
+
+
+def line_ends(text: Bytes) -> Ints:
+    """Past each line's newline; the last line may lack one."""
+    ends = positions_of(b"\n", text) + 1
+    return np.append(ends, len(text)) if len(text) and text[-1] != ord("\n") else ends
+
+
+def read_blocks(reading: Reading) -> Iterator[Block]:
+    for block in _stdin_blocks(reading) if reading.file.path == STDIN else _file_blocks(reading):
+        for signature, diagnosis in _SIGNATURES.items():
+            if not block.offset and block.data.startswith(signature):
+                raise InputError(f"{reading.file.path} {diagnosis}.")
+        yield block
+
+
+def too_long(source: str, line: int) -> InputError:
+    return InputError(
+        f"{source} line {line} is longer than the limit of {limits.DOCUMENT_BYTES >> 20} MiB. "
+        "Each document must end with a newline."
+    )
+
+
+def _file_blocks(reading: Reading) -> Iterator[Block]:
+    part, file, report = reading.part, reading.file, reading.report
+    size = file.size if file.is_plain else 2**62
+    end, digester = size if part.end is None else part.end, Digester(part.start, part.end)
+    with open_content(file) as (content, stored):
+        offset = report.start = _go_to_first_line(content, reading, end)
+        told = part.start if file.is_plain else 0
+        while offset < end and (data := content.read(min(BATCH_BYTES, end - offset))):
+            if not data.endswith(b"\n"):
+                begun = len(data) - data.rfind(b"\n") - 1
+                room = min(limits.DOCUMENT_BYTES - begun + 1, size - offset - len(data))
+                rest = content.readline(max(room, 0))
+                if begun + len(rest) > limits.DOCUMENT_BYTES:
+                    raise too_long(file.path, count_lines(file, offset + len(data)) + 1)
+                data += rest
+                del rest
+            if part.digested:
+                digester.feed(offset, data)
+            told, before = offset + len(data) if file.is_plain else stored.tell(), told
+            yield Block(data, offset, told - before)
+            offset += len(data)
+        if part.digested:
+            report.digest = digester.finish(content, size) if file.is_plain else digester.total()
+            report.size = size if file.is_plain else offset
+
+
+def _go_to_first_line(content: IO[bytes], reading: Reading, end: int) -> int:
+    part = reading.part
+    if not reading.file.is_plain:
+        return sum(map(len, chunks_of(content, part.start)))
+    if part.starts_line:
+        return content.seek(part.start)
+    offset = content.seek(part.start - 1)
+    while offset < end and (skipped := content.readline(min(BATCH_BYTES, end - offset))):
+        offset += len(skipped)
+        if skipped.endswith(b"\n"):
+            break
+    return offset
+
+
+def _stdin_blocks(reading: Reading) -> Iterator[Block]:
+    """Gather what is arriving, but never keep a whole line waiting for long."""
+    # Unbuffered, so that `select` sees all that has not been read.
+    stream: IO[bytes] = io.FileIO(sys.stdin.fileno(), closefd=False)
+    if is_decoded := not reading.file.is_plain:
+        stream = decoded(stream, reading.file)
+    pending, offset, whole, deadline = bytearray(), 0, 0, 0.0
+    while chunk := stream.read(BATCH_BYTES):
+        if (newline := chunk.rfind(b"\n")) >= 0:
+            deadline = deadline if whole else time.monotonic() + _LONGEST_WAIT_SECONDS
+            whole = len(pending) + newline + 1
+        pending += chunk
+        if len(pending) - whole > limits.DOCUMENT_BYTES:
+            raise too_long("stdin", reading.report.lines + 1)
+        patience = min(deadline - time.monotonic(), 0.003)
+        may_wait = whole < BATCH_BYTES and patience > 0 and not is_decoded
+        if whole and not (may_wait and select.select([stream], [], [], patience)[0]):
+            yield Block(bytes(memoryview(pending)[:whole]), offset, 0)
+            pending, offset, whole = pending[whole:], offset + whole, 0
+    if pending:
+        yield Block(bytes(pending), offset, 0)

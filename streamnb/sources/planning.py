@@ -1,0 +1,81 @@
+"""Cut and group files into partitions, from their sizes alone."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from streamnb.sources.files import InputFile
+
+SMALLEST_BYTES = 8 * 2**20
+_OPENING_COST_BYTES = 2**15
+_COMPRESSION_RATIO = 3
+_MOST_PARTITIONS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """The lines, or Parquet row groups, that start in a range of a file's content."""
+
+    file: InputFile
+    number: int
+    """Tells the files of one job apart."""
+    start: int = 0
+    end: int | None = None
+    """None for the end of the content, whose size may not be known."""
+    starts_line: bool = True
+    digested: bool = False
+
+    @property
+    def n_bytes(self) -> int:
+        """As stored."""
+        if not self.file.is_splittable:
+            return self.file.size
+        return (self.file.size if self.end is None else self.end) - self.start
+
+    @property
+    def cost(self) -> int:
+        ratio = _COMPRESSION_RATIO if self.file.compression else 1
+        return self.n_bytes * ratio + _OPENING_COST_BYTES
+
+
+Partition = tuple[Slice, ...]
+
+
+def bytes_in(slices: Iterable[Slice]) -> int:
+    return sum(part.n_bytes for part in slices)
+
+
+def partition_size(slices: Sequence[Slice], megabytes: float | None, largest: int) -> int:
+    """Enough tasks to share out and to resume, but few enough to merge cheaply.
+
+    It does not follow the number of workers, so a job resumes on a cluster of another size.
+    """
+    if megabytes:
+        return max(int(megabytes * 1e6), 1)
+    total = sum(part.cost for part in slices)
+    wanted = min(max(total // 16, min(total // 4, 4 * SMALLEST_BYTES), SMALLEST_BYTES), largest)
+    return max(wanted, total // _MOST_PARTITIONS)
+
+
+def plan_partitions(slices: Iterable[Slice], size: int) -> list[Partition]:
+    """Partitions of about `size` bytes, in input order."""
+    partitions: list[list[Slice]] = []
+    room = 0
+    for whole in slices:
+        for part in _cut(whole, size):
+            if not partitions or part.cost > room + size // 4:
+                partitions.append([])
+                room = size
+            partitions[-1].append(part)
+            room -= part.cost
+    return [tuple(partition) for partition in partitions]
+
+
+def _cut(whole: Slice, size: int) -> list[Slice]:
+    n_parts = round(whole.n_bytes / size)
+    if n_parts < 2 or not whole.file.is_splittable:
+        return [whole]
+    edges = [whole.start + whole.n_bytes * part // n_parts for part in range(n_parts + 1)]
+    return [
+        replace(whole, start=edges[part], end=edges[part + 1], starts_line=not part)
+        for part in range(n_parts)
+    ]
