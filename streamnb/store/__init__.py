@@ -1,0 +1,1 @@
+"""The model directory: versions, batches, and atomic publishing (docs/model-format.md)."""

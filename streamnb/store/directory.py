@@ -1,0 +1,145 @@
+"""The files of a model directory, each written once and checked on every read."""
+
+import contextlib
+import json
+import re
+import secrets
+from typing import NamedTuple, TypeVar
+
+import mmh3
+from pydantic import ValidationError
+
+from streamnb import locations
+from streamnb.errors import DamagedModelError, MissingFileError, ModelError, StorageError
+from streamnb.store.records import FORMAT_VERSION, Manifest, Record, Sighting, Sightings
+
+R = TypeVar("R", bound=Record)
+
+FOLDERS = ("versions", "tables", "spellings", "ledger", "checkpoints", "bad-rows")
+SIGHTINGS = "sightings.json"
+STORED_NAME = re.compile(r"(?:tables|spellings|ledger)/(\d{6,})-[0-9a-f]{8}-([0-9a-f]{16})\.\w+")
+_VERSION_NAME = re.compile(r"(\d{6,})\.(json|pruned|newest)")
+_SEAL = re.compile(rb'\{"checksum":"([0-9a-f]{16})",')
+
+
+class VersionList(NamedTuple):
+    published: list[int]
+    pruned: set[int]
+    newest: int
+    """0 if there is none. Its manifest may have gone missing."""
+    marked: list[int]
+
+
+class ModelDirectory:
+    def __init__(self, location: str) -> None:
+        self.location = locations.absolute(location)
+
+    def path(self, name: str) -> str:
+        return f"{self.location}/{name}"
+
+    def versions(self) -> VersionList:
+        found: dict[str, list[int]] = {"json": [], "pruned": [], "newest": []}
+        for name in locations.names_in(self.path("versions")):
+            if match := _VERSION_NAME.fullmatch(name):
+                found[match[2]].append(int(match[1]))
+        newest = max(found["json"] + found["newest"], default=0)
+        return VersionList(sorted(found["json"]), set(found["pruned"]), newest, found["newest"])
+
+    def manifest(self, version: int) -> Manifest:
+        return self._read_sealed(version_name(version), Manifest)
+
+    def publish(self, manifest: Manifest) -> bool:
+        """False if another writer took this version's number first."""
+        return locations.create(self.path(version_name(manifest.version)), _sealed(manifest))
+
+    def mark_newest(self, version: int) -> None:
+        """Without the mark, losing the newest manifest would silently bring back the last."""
+        with contextlib.suppress(StorageError):
+            locations.write(self.path(version_name(version, "newest")), b"", durable=False)
+            locations.remove(self.path(version_name(version - 1, "newest")))
+
+    def store(self, folder: str, version: int, suffix: str, data: bytes) -> str:
+        """Write under a fresh name that holds the version it is meant for and its checksum."""
+        name = f"{folder}/{version:06}-{secrets.token_hex(4)}-{_checksum(data)}.{suffix}"
+        locations.write(self.path(name), data)
+        return name
+
+    def read(self, name: str) -> bytes:
+        match, data = STORED_NAME.fullmatch(name), b""
+        if match:
+            data = self._read(name)
+        if not match or _checksum(data) != match[2]:
+            raise self._damaged(name, "fails its checksum")
+        return data
+
+    def sightings(self) -> dict[str, Sighting]:
+        """Only a shortcut: without it, moved files are read again to be recognised."""
+        with contextlib.suppress(DamagedModelError):
+            return self.checked_sightings()
+        return {}
+
+    def checked_sightings(self) -> dict[str, Sighting]:
+        exists = locations.entry(self.path(SIGHTINGS))
+        return self._read_sealed(SIGHTINGS, Sightings).paths if exists else {}
+
+    def save_sightings(self, paths: dict[str, Sighting]) -> None:
+        with contextlib.suppress(StorageError):
+            data = _sealed(Sightings(format_version=FORMAT_VERSION, paths=paths))
+            locations.write(self.path(SIGHTINGS), data, durable=False)
+
+    def check_is_free(self) -> None:
+        """Refuse to start a model on a file, or among files that are not a model's."""
+        names = locations.names_in(self.location)
+        strangers = [name for name in names if name not in FOLDERS and not name.startswith(".")]
+        if locations.entry(self.location) or (strangers and not self.versions().newest):
+            raise ModelError(
+                f"{self.location} is not a model, and is not an empty directory. "
+                "Give --model a new path."
+            )
+
+    def _read(self, name: str) -> bytes:
+        try:
+            return locations.read(self.path(name))
+        except MissingFileError:
+            raise self._damaged(name, "is missing") from None
+
+    def _read_sealed(self, name: str, kind: type[R]) -> R:
+        data = self._read(name)
+        with contextlib.suppress(ValueError, TypeError, KeyError):
+            if (found := json.loads(data)["format_version"]) > FORMAT_VERSION:
+                raise ModelError(
+                    f"{self.path(name)} has format version {found}, which is newer than the "
+                    f"{FORMAT_VERSION} that this streamnb reads. Upgrade streamnb."
+                )
+        seal = _SEAL.match(data)
+        if seal and _checksum(data[seal.end() :]) == seal[1].decode():
+            with contextlib.suppress(ValidationError):
+                return kind.model_validate_json(data)
+        raise self._damaged(name, "fails its checksum")
+
+    def _damaged(self, name: str, how: str) -> DamagedModelError:
+        return DamagedModelError(f"{self.path(name)} {how}. Restore it from a copy of the model.")
+
+
+def version_name(version: int, suffix: str = "json") -> str:
+    return f"versions/{version:06}.{suffix}"
+
+
+def enclosing_model(location: str) -> str | None:
+    """The model directory that a location is, or lies in."""
+    while "/" in location.partition("://")[2 if "://" in location else 0]:
+        with contextlib.suppress(StorageError):
+            if locations.entry(f"{location}/{version_name(1)}"):
+                return location
+        location = location.rpartition("/")[0]
+    return None
+
+
+def _checksum(data: bytes) -> str:
+    return mmh3.mmh3_x64_128_digest(data).hex()[:16]
+
+
+def _sealed(record: Record) -> bytes:
+    """JSON whose first member is the checksum of all that follows it."""
+    body = record.model_dump_json(exclude_none=True).encode()[1:] + b"\n"
+    return b'{"checksum":"%s",%s' % (_checksum(body).encode(), body)
