@@ -1,0 +1,139 @@
+"""Count parts of the input and merge the results in a tree, resuming from checkpoints."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamnb.bayes.counter import Counter
+from streamnb.bayes.sample import Sample, Sampler
+from streamnb.bayes.spellings import Speller, Spellings
+from streamnb.bayes.table import CountTable, add_tables
+from streamnb.execution.steps import Step
+from streamnb.features.extraction import extract
+from streamnb.jobs.parts import Account, Part
+from streamnb.options.groups import FeatureOptions, InputOptions
+from streamnb.sources.reader import Request
+from streamnb.sources.selection import Selection
+from streamnb.store.checkpoints import Checkpoints, Saved, key_of
+
+_UNSAVED_MERGES = 16
+_LONE_WORDS_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Counted:
+    table: CountTable
+    spellings: Spellings
+    sample: Sample
+    account: Account
+
+    @classmethod
+    def merge(cls, *parts: "Counted") -> "Counted":
+        return cls(
+            add_tables(part.table for part in parts),
+            Spellings.union([part.spellings for part in parts]).bounded(),
+            Sample.union([part.sample for part in parts]),
+            Account.total(part.account for part in parts),
+        )
+
+    def to_saved(self) -> Saved:
+        table, words = self.table, self.spellings.where(self.spellings.documents > 1)
+        values = [table.classes, self.sample.cutoff, self.account.to_json()]
+        columns = [
+            [table.keys, table.occurrences, table.documents],
+            [words.words, words.documents, words.files],
+        ]
+        tables = [pa.table(three, names=list("abc")) for three in columns]
+        return values, [*tables, pa.table(self.sample.rows)]
+
+    @classmethod
+    def from_saved(cls, saved: Saved) -> "Counted":
+        (classes, cutoff, account), (counts, words, sample) = saved
+        return cls(
+            CountTable(classes, *(np.asarray(column) for column in counts.columns)),
+            Spellings(words[0].combine_chunks(), np.asarray(words[1]), np.asarray(words[2])),
+            Sample.union([Sample(rows, cutoff) for rows in sample.to_batches()]),
+            Account.from_json(account),
+        )
+
+
+@dataclass(frozen=True)
+class Counting:
+    """Everything that a counting task needs besides its part."""
+
+    input: InputOptions
+    features: FeatureOptions
+    keeps_words: bool
+    samples: bool
+    checkpoints: Checkpoints | None = None
+
+    @property
+    def request(self) -> Request:
+        return Request.of(self.input, Selection.of(self.input).fields(labelled=True))
+
+    def count(self, part: Part, *inputs: Any) -> Counted:
+        selection, account = Selection.of(self.input), Account()
+        expected = max(sum(piece.cost for piece in part.slices), part.n_bytes)
+        counter, sampler = (
+            Counter(self.features.hash_bits, expected),
+            Sampler(self.features.hash_bits),
+        )
+        speller = Speller(keep_lone_words=part.n_bytes <= _LONE_WORDS_BYTES)
+        for rows, labels in part.labelled(self.request, selection, account, *inputs):
+            features = extract(rows.text_columns(selection), self.features)
+            sighted = counter.add(features, labels)
+            if self.keeps_words:
+                speller.add(features, sighted, rows.files)
+            if self.samples:
+                sampler.add(features, labels, learned=True)
+        sample = sampler.finish().unordered() if self.checkpoints else sampler.finish()
+        return Counted(counter.finish(), speller.finish(), sample, account)
+
+    def tree(self, parts: Sequence[Part], done: set[str]) -> Step[Counted]:
+        """One step whose result counts all the parts. `done` are the checkpoints at hand."""
+        if self.checkpoints and self._key(parts) in done:
+            return Step(partial(self._resume, parts))
+        if len(parts) == 1:
+            step = parts[0].step(self.count)
+        else:
+            step = Step(Counted.merge, [self.tree(half, done) for half in _halves(parts)])
+        # Saving every merge would double the cost; saving none would let leaves pile up.
+        if not self.checkpoints or 1 < len(parts) <= _UNSAVED_MERGES:
+            return step
+        spent = [self._key(group) for group in _saved_below(parts)]
+        return replace(step, function=partial(self._save, step.function, self._key(parts), spent))
+
+    def _key(self, parts: Sequence[Part]) -> str:
+        return key_of(replace(self, checkpoints=None), [part.key for part in parts])
+
+    def _save(self, work: Any, key: str, spent: list[str], *inputs: Any) -> Counted:
+        assert self.checkpoints
+        counted: Counted = work(*inputs)
+        self.checkpoints.save(key, *counted.to_saved())
+        self.checkpoints.remove(spent)
+        return counted
+
+    def _resume(self, parts: Sequence[Part]) -> Counted:
+        assert self.checkpoints
+        if saved := self.checkpoints.load(self._key(parts)):
+            return Counted.from_saved(saved)
+        counted = self.count(parts[0])
+        for part in parts[1:]:
+            counted = Counted.merge(counted, self.count(part))
+        return counted
+
+
+def _halves(parts: Sequence[Part]) -> list[Sequence[Part]]:
+    """Merging in pairs keeps the fewest tables in memory."""
+    return [parts[: len(parts) // 2], parts[len(parts) // 2 :]] if len(parts) > 1 else []
+
+
+def _saved_below(parts: Sequence[Part]) -> list[Sequence[Part]]:
+    groups: list[Sequence[Part]] = []
+    for half in _halves(parts):
+        groups += [half] if len(half) > _UNSAVED_MERGES else [[part] for part in half]
+    return groups

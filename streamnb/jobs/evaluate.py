@@ -1,0 +1,156 @@
+"""Measure a model."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+
+from streamnb import locations
+from streamnb.bayes.metrics import Metrics
+from streamnb.errors import InputError, UsageError
+from streamnb.execution import running
+from streamnb.execution.runner import Runner
+from streamnb.execution.steps import merge_tree
+from streamnb.jobs.assessing import Assessed, Assessing
+from streamnb.jobs.command import command
+from streamnb.jobs.inputs import Inputs, check_visible, input_options, list_bad_rows
+from streamnb.jobs.membership import Membership
+from streamnb.jobs.parts import SMALL_BYTES, bad_rows_in, parts_of
+from streamnb.jobs.predicting import passed_columns, provenance_of, widening
+from streamnb.model import Model
+from streamnb.options.commands import EvaluateOptions
+from streamnb.outputs.columns import Passed
+from streamnb.outputs.writers import (
+    check_outside_models,
+    check_replaceable,
+    is_file_output,
+    writing,
+)
+from streamnb.progress import log
+from streamnb.results import Result
+from streamnb.sources.files import InputFile
+from streamnb.sources.planning import Slice
+from streamnb.sources.reports import BadRow
+from streamnb.sources.selection import Selection
+from streamnb.store.directory import version_name
+from streamnb.store.version import Version
+
+MOST_MISTAKES = 100_000
+_MISTAKES_IN_REPORT = 20
+
+
+@dataclass(frozen=True)
+class Evaluation(Metrics, Result):
+    """The metrics of all documents. `rows` adds those not selected, unlabelled or bad."""
+
+    model: str
+    version: int
+    held_out: Metrics | None
+    left_out: Metrics | None
+    """Of the rows that the model learned, each scored as though it had not."""
+    unknown_labels: list[str]
+    rows: int
+    not_selected: int
+    unlabelled: int
+    bad_rows: int
+    bad_rows_file: str | None
+    passed_over: list[str]
+    errors_file: str | None
+    report_file: str | None
+
+
+@command(EvaluateOptions)
+def evaluate(options: EvaluateOptions) -> Evaluation:
+    model = Model.of(Version.open(options.model, options.at))
+    inputs = Inputs.of(options.inputs, input_options(options, model.stored.recipe))
+    errors_file, report_file = _checked_outputs(options, inputs, model)
+    listing, passed = inputs.find(), Passed(None, (), {})
+    if errors_file or report_file:
+        passed = passed_columns(inputs, listing.files, (), options.id is not None).typed()
+    with running(options) as runner:
+        job = partial(_assess, options, model, inputs, listing.files, runner)
+        assessing, assessed, bad_rows = widening(passed, job)
+    totals, metrics = assessed.account.totals(), (assessed.held_out + assessed.left_out).metrics()
+    if metrics is None:
+        raise InputError(
+            f"There is nothing to evaluate: of {totals['rows']:,} rows, {totals['not_selected']:,} "
+            f"are not selected (--where, --split) and {totals['unlabelled']:,} have no label (--label)."
+        )
+    evaluation = Evaluation(
+        **vars(metrics),
+        **totals,
+        model=model.path,
+        version=model.version,
+        held_out=assessed.held_out.metrics(),
+        left_out=assessed.left_out.metrics(),
+        unknown_labels=[label for label in metrics.classes if label not in model.table.classes],
+        bad_rows_file=list_bad_rows(bad_rows, options, None),
+        passed_over=listing.passed_over,
+        errors_file=errors_file,
+        report_file=report_file,
+    )
+    mistakes = pa.Table.from_batches(assessing.worst(assessed.mistakes), assessing.mistake_schema)
+    if errors_file:
+        _write_errors(errors_file, mistakes, model, metrics)
+    if report_file:
+        from streamnb.report import render_report
+
+        worst = mistakes[:_MISTAKES_IN_REPORT].to_pylist()
+        page = render_report(model, metrics, evaluation.held_out, evaluation.left_out, worst)
+        locations.write(report_file, page.encode())
+    return evaluation
+
+
+def _checked_outputs(options: EvaluateOptions, inputs: Inputs, model: Model) -> list[str | None]:
+    outputs = [name and locations.absolute(name) for name in (options.errors, options.report)]
+    if outputs[0] and not is_file_output(outputs[0]):
+        raise UsageError(f"--errors {options.errors}: should end in .parquet or .jsonl.")
+    for output in filter(None, outputs):
+        inputs.check_apart("output", output)
+        check_outside_models(output, model.path)
+        check_replaceable(output, options.overwrite)
+    if options.report:
+        try:
+            import streamnb.report  # noqa: F401
+        except ImportError as error:
+            raise UsageError(
+                f"--report needs {error.name}. Install streamnb's report extra."
+            ) from None
+    return outputs
+
+
+def _assess(
+    options: EvaluateOptions,
+    model: Model,
+    inputs: Inputs,
+    files: list[InputFile],
+    runner: Runner,
+    passed: Passed,
+) -> tuple[Assessing, Assessed, list[BadRow]]:
+    manifest = model.stored.directory.path(version_name(model.version))
+    if files:
+        check_visible(runner, [*(file.path for file in files), manifest])
+    membership = Membership.of(files, model.stored, Selection.of(inputs.options), runner)
+    n_mistakes = MOST_MISTAKES if options.errors else _MISTAKES_IN_REPORT * bool(options.report)
+    assessing = Assessing(model, inputs.options, membership, passed, n_mistakes)
+    slices = [Slice(file, number) for number, file in enumerate(files)]
+    parts, runner = parts_of(
+        inputs, slices, assessing.request, runner, options.partition_mb, SMALL_BYTES
+    )
+    if not parts:
+        return assessing, Assessed(), []
+    steps = [
+        part.step(replace(assessing, membership=membership.within(part.slices)).assess)
+        for part in parts
+    ]
+    merge = replace(assessing, membership=Membership({})).merge
+    (assessed,) = runner.compute("Evaluating", [merge_tree(steps, merge)])
+    return assessing, assessed, bad_rows_in(assessed.account, parts, slices, assessing.request)
+
+
+def _write_errors(location: str, mistakes: pa.Table, model: Model, metrics: Metrics) -> None:
+    with writing(location, mistakes.schema, provenance_of(model)) as write:
+        for batch in mistakes.to_batches(4096):
+            write(batch)
+    if (total := sum(confusion.documents for confusion in metrics.confusions)) > len(mistakes):
+        log.warning(f"{location} has the {len(mistakes):,} most confident of {total:,} mistakes.")

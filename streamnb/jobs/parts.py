@@ -1,0 +1,196 @@
+"""The share of the input that one task reads, and the accounting of its rows."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from streamnb import limits, progress
+from streamnb.bayes.counter import Labels
+from streamnb.errors import InputError
+from streamnb.execution.prefetch import ahead
+from streamnb.execution.runner import Runner
+from streamnb.execution.steps import Step
+from streamnb.jobs.inputs import Inputs
+from streamnb.kernels.arrays import Flags
+from streamnb.sources import frames
+from streamnb.sources.planning import (
+    SMALLEST_BYTES,
+    Partition,
+    Slice,
+    bytes_in,
+    partition_size,
+    plan_partitions,
+)
+from streamnb.sources.reader import Request, read_partition
+from streamnb.sources.reports import BadRow, SliceReport, report_by_file
+from streamnb.sources.rows import Rows
+from streamnb.sources.selection import Selection
+from streamnb.store.checkpoints import key_of
+
+T = TypeVar("T")
+
+LARGE_BYTES = 192 * 2**20
+"""For tasks whose results must be merged: the fewer the better."""
+
+SMALL_BYTES = 48 * 2**20
+"""For tasks whose rows go to the driver."""
+
+
+@dataclass
+class Account:
+    """Every row read is a document, or not selected, or unlabelled, or bad."""
+
+    documents: int = 0
+    not_selected: int = 0
+    unlabelled: int = 0
+    reports: list[SliceReport] = field(default_factory=list)
+
+    @classmethod
+    def total(cls, accounts: Iterable["Account"]) -> "Account":
+        total = cls()
+        for account in accounts:
+            total.add(account)
+        return total
+
+    def add(self, other: "Account") -> None:
+        self.documents += other.documents
+        self.not_selected += other.not_selected
+        self.unlabelled += other.unlabelled
+        self.reports += other.reports
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "reports": [vars(report) for report in self.reports]}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Account":
+        return cls(**{**saved, "reports": [SliceReport(**report) for report in saved["reports"]]})
+
+    def totals(self) -> dict[str, int]:
+        rows = sum(report.rows for report in self.reports)
+        counts = {"not_selected": self.not_selected, "unlabelled": self.unlabelled}
+        return {"rows": rows, **counts, "bad_rows": rows - self.documents - sum(counts.values())}
+
+
+@dataclass(frozen=True)
+class Part:
+    read: Callable[..., Iterator[tuple[Rows, int]]]
+    slices: Partition
+    n_bytes: int
+    inputs: Sequence[Any] = ()
+    """A Dask frame's partition, whose value is passed to `read`."""
+    read_ahead_after: float = float("inf")
+    """After this many batches the part has proved too long, and a second thread helps."""
+
+    @cached_property
+    def key(self) -> str:
+        """Changes if the files do."""
+        return key_of(self.slices)
+
+    def step(self, task: Callable[..., T]) -> Step[T]:
+        """`task` is called with this part, and with its inputs' values."""
+        return Step(partial(task, replace(self, inputs=())), self.inputs, self.n_bytes)
+
+    def selected(
+        self, request: Request, selection: Selection, account: Account, *inputs: Any
+    ) -> Iterator[Rows]:
+        advance = progress.advance.get()
+        for rows, n_bytes in self._batches(
+            self.read(*inputs, request=request, reports=account.reports)
+        ):
+            advance(n_bytes)
+            selected = rows.where(rows.selected_by(selection))
+            account.not_selected += len(rows) - len(selected)
+            account.documents += len(selected)
+            if len(selected):
+                yield selected
+
+    def labelled(
+        self, request: Request, selection: Selection, account: Account, *inputs: Any
+    ) -> Iterator[tuple[Rows, Labels]]:
+        for selected in self.selected(request, selection, account, *inputs):
+            rows = selected.where(selected.keys[selection.label].present())
+            account.unlabelled += len(selected) - len(rows)
+            account.documents -= len(selected) - len(rows)
+            if len(rows):
+                yield rows, _labels(rows, selection.label)
+
+    def _batches(self, batches: Iterator[tuple[Rows, int]]) -> Iterator[tuple[Rows, int]]:
+        for number, batch in enumerate(batches):
+            yield batch
+            if number >= self.read_ahead_after:
+                yield from ahead(batches)
+                return
+
+
+def _labels(rows: Rows, column: str) -> Labels:
+    keys = rows.keys[column]
+    is_used: Flags = np.bincount(keys.codes, minlength=len(keys.names)) > 0
+    names = [name for name, used in zip(keys.names, is_used.tolist(), strict=True) if used and name]
+    if max(map(len, names)) > limits.LABEL_CHARACTERS:
+        raise InputError(
+            f"The label field '{column}' holds a value longer than the limit of "
+            f"{limits.LABEL_CHARACTERS:,} characters, so it looks like free text. Check --label."
+        )
+    return Labels(names, (np.cumsum(is_used) - 1)[keys.codes])
+
+
+def plan_files(slices: Sequence[Slice], megabytes: float | None, largest: int) -> list[Partition]:
+    return plan_partitions(slices, partition_size(slices, megabytes, largest))
+
+
+def file_parts(partitions: Sequence[Partition], runner: Runner) -> list[Part]:
+    """A compressed file, or one huge row group, cannot be shared among tasks."""
+    has_spare = len(partitions) < runner.workers
+    parts = []
+    for partition in partitions:
+        n_bytes = bytes_in(partition)
+        patience = 4 if has_spare else max(4 * n_bytes >> 20, 64)
+        after = patience if runner.workers > 1 else float("inf")
+        parts.append(Part(partial(read_partition, partition), partition, n_bytes, (), after))
+    return parts
+
+
+def parts_of(
+    inputs: Inputs,
+    slices: Sequence[Slice],
+    request: Request,
+    runner: Runner,
+    megabytes: float | None,
+    largest: int = LARGE_BYTES,
+) -> tuple[list[Part], Runner]:
+    """Also returns where to run them: what only this process has is worked on here."""
+    if inputs.is_stdin:
+        stream = (Slice(inputs.stdin_file, 0),)
+        return [Part(partial(read_partition, stream), stream, 0, (), 0)], runner.local()
+    if inputs.frame is None:
+        return file_parts(plan_files(slices, megabytes, largest), runner), runner
+    whole = (Slice(frames.FRAME, 0),)
+    if frames.is_dask(inputs.frame):
+        read = partial(frames.read_frame, first_row=0)
+        return [Part(read, whole, 0, [lazy]) for lazy in inputs.frame.to_delayed()], runner
+    table = frames.as_table(inputs.frame, request.fields)
+    n_parts = min(
+        table.nbytes // SMALLEST_BYTES, max(2 * runner.local_threads, table.nbytes // largest)
+    )
+    step = max(-(-len(table) // max(n_parts, 1)), 1)
+    parts = [
+        Part(
+            partial(frames.read_frame, table[row : row + step], row),
+            whole,
+            table[row : row + step].nbytes,
+        )
+        for row in range(0, max(len(table), 1), step)
+    ]
+    return parts, runner.local()
+
+
+def bad_rows_in(
+    account: Account, parts: Sequence[Part], slices: Sequence[Slice], request: Request
+) -> list[BadRow]:
+    """`slices` are the uncut ones; a frame or a stream has none, and its parts stand in."""
+    wholes = slices or (parts[0].slices if parts else ())
+    reports = report_by_file(account.reports, wholes, request.fields)
+    return [row for report in reports.values() for row in report.bad_rows]

@@ -1,0 +1,165 @@
+"""Choose a draft's scoring settings, from a sample of what it has learned."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from streamnb.bayes.sample import Sample, Sampler
+from streamnb.bayes.tuning import FEWEST_DOCUMENTS, Tuning, choose_settings
+from streamnb.errors import UsageError, some
+from streamnb.execution.runner import Runner
+from streamnb.execution.steps import Step, merge_tree
+from streamnb.features.extraction import extract
+from streamnb.jobs.membership import Membership
+from streamnb.jobs.originals import Originals
+from streamnb.jobs.parts import Account, Part, file_parts
+from streamnb.options.groups import FeatureOptions, InputOptions, ScoringOptions
+from streamnb.options.parsing import parse
+from streamnb.progress import log
+from streamnb.sources.planning import SMALLEST_BYTES, Slice, bytes_in, plan_partitions
+from streamnb.sources.reader import Request
+from streamnb.sources.selection import Selection
+from streamnb.store.draft import Draft
+from streamnb.store.version import Version
+
+_READ_WHOLE_BYTES = 64 * 2**20
+_PLACES = 64
+_TEXT_BYTES_IN_A_PLACE = 2 * 2**20
+
+Sampled = tuple[Sample, Account]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    input: InputOptions
+    features: FeatureOptions
+    membership: Membership | None = None
+    """None if every row was learned."""
+    most_bytes: float = float("inf")
+
+    @property
+    def request(self) -> Request:
+        extra = self.membership.fields() if self.membership else []
+        return Request.of(self.input, Selection.of(self.input).fields(labelled=True) + extra)
+
+    def step(self, part: Part) -> Step[Sampled]:
+        membership = self.membership and self.membership.within(part.slices)
+        return part.step(replace(self, membership=membership)._gather)
+
+    def _gather(self, part: Part, *inputs: Any) -> Sampled:
+        selection, account, n_bytes = Selection.of(self.input), Account(), 0
+        sampler = Sampler(self.features.hash_bits)
+        for rows, labels in part.labelled(self.request, selection, account, *inputs):
+            features = extract(rows.text_columns(selection), self.features)
+            learned = self.membership.has_learned(rows, labels) if self.membership else True
+            sampler.add(features, labels, learned)
+            if (n_bytes := n_bytes + len(features.text)) > self.most_bytes:
+                break
+        return sampler.finish(), account
+
+
+def gather(steps: Sequence[Step[Sampled]], runner: Runner) -> Sampled:
+    if not steps:
+        return Sample.empty(), Account()
+    return runner.compute("Sampling", [merge_tree(steps, _merge)])[0]
+
+
+def _merge(one: Sampled, other: Sampled) -> Sampled:
+    return Sample.union([one[0], other[0]]), Account.total([one[1], other[1]])
+
+
+def sample_learned(
+    draft: Draft, originals: Originals, runner: Runner, skipping: Sequence[str] = ()
+) -> Sample:
+    """Read the learned files that are at hand: whole if they are small, or else in many places."""
+    entries = [e for e in draft.ledger.entries("learned") if e.batch.id not in skipping]
+    groups: dict[InputOptions, list[Slice]] = defaultdict(list)
+    for number, (entry, found) in enumerate(zip(entries, originals.slices(entries), strict=True)):
+        if found and entry.batch.input:
+            groups[entry.batch.input].append(replace(found, number=number))
+    total = sum(map(bytes_in, groups.values()))
+    size, most = SMALLEST_BYTES, float("inf")
+    if total > _READ_WHOLE_BYTES:
+        size, most = total // _PLACES, _TEXT_BYTES_IN_A_PLACE
+    steps = [
+        Sampling(read_as, draft.recipe.features, most_bytes=most).step(part)
+        for read_as, slices in groups.items()
+        for part in file_parts(plan_partitions(slices, size), runner)
+    ]
+    return gather(steps, runner)[0]
+
+
+def with_given(
+    draft: Draft, options: ScoringOptions, afresh: bool = False, **defaults: Any
+) -> bool:
+    """Lay this run's scoring options over the stored ones. Returns whether they changed."""
+    stored = draft.recipe.given
+    kept = {} if afresh else stored.model_dump(exclude_none=True)
+    given = parse(ScoringOptions, kept | defaults | ScoringOptions.given_in(options))
+    draft.recipe = draft.recipe.model_copy(update={"given": given})
+    return given != stored
+
+
+def _is_outgrown(draft: Draft, previous: Version | None) -> bool:
+    """Settings stay, so that labels do not churn, until they may have become wrong."""
+    table, tuned_on = draft.table, draft.recipe.tuned_on
+    before = previous.table.classes if previous else {}
+    has_gained_class = not table.classes.keys() <= before.keys()
+    has_resized = not tuned_on / 2 < table.n_documents < tuned_on * 2
+    return draft.recipe.given.tune and (has_gained_class or has_resized)
+
+
+def retune(draft: Draft, sample: Sample, runner: Runner, is_forced: bool) -> Tuning | None:
+    """Without a sample that is large enough, settings change only if `is_forced`."""
+    table, given = draft.table, draft.recipe.given
+    if is_forced and isinstance(given.prior, dict) and not draft.recipe.shard:
+        _check_prior(given.prior, table.labels)
+    tuning = choose_settings(table, sample, given, runner.local_map)
+    could_tune = given.tune and table.n_documents >= FEWEST_DOCUMENTS and len(table.classes) > 1
+    if could_tune and not tuning.documents and not is_forced:
+        log.warning("Kept the scoring settings: too few of the learned documents are at hand.")
+        return None
+    tuned_on = table.n_documents if tuning.documents else 0
+    draft.recipe = draft.recipe.model_copy(
+        update={"settings": tuning.settings, "tuned_on": tuned_on}
+    )
+    return tuning
+
+
+def retune_if_due(
+    draft: Draft,
+    originals: Originals,
+    runner: Runner,
+    is_forced: bool = False,
+    fresh: Sample | None = None,
+    fresh_batches: Sequence[str] = (),
+    previous: Version | None = None,
+) -> Tuning | None:
+    """`fresh` is the sample of some batches that were just counted.
+
+    `previous` is the version whose settings the draft has, if that is not its parent.
+    """
+    if not is_forced and not _is_outgrown(draft, previous or draft.parent):
+        return None
+    if not draft.recipe.given.tune:
+        return retune(draft, Sample.empty(), runner, is_forced)
+    # Samples mix fairly only if both are of all their files, so a large model's is read anew.
+    is_small = (
+        sum(entry.piece.end - entry.piece.start for entry in draft.ledger.entries("learned"))
+        <= _READ_WHOLE_BYTES
+    )
+    reused = [i for i in fresh_batches if is_small or not draft.batches[i].pieces[0].format]
+    samples = [
+        sample_learned(draft, originals, runner, reused),
+        *([fresh] if fresh and reused else []),
+    ]
+    return retune(draft, Sample.union(samples), runner, is_forced)
+
+
+def _check_prior(prior: dict[str, float], labels: Sequence[str]) -> None:
+    if prior.keys() != set(labels):
+        raise UsageError(
+            f"--prior must give a weight to each class, and to no other (classes: {some(labels)}; "
+            f"given: {some(prior)})."
+        )

@@ -1,0 +1,128 @@
+"""Judge an update before it is published."""
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamnb.bayes.classifier import Classifier, blocks
+from streamnb.bayes.leave_out import LeaveOut
+from streamnb.bayes.sample import Sample
+from streamnb.bayes.trial import Trial
+from streamnb.bayes.variants import Vocabulary
+from streamnb.errors import InputError, UsageError
+from streamnb.execution.runner import Runner
+from streamnb.execution.steps import merge_tree
+from streamnb.features.extraction import extract
+from streamnb.jobs.inputs import Inputs, input_options
+from streamnb.jobs.parts import SMALL_BYTES, Account, Part, file_parts, plan_files
+from streamnb.jobs.recognition import recognise
+from streamnb.jobs.summaries import NewClass
+from streamnb.kernels.arrays import Flags, Ints, UInt32s
+from streamnb.model import Model
+from streamnb.options.commands import UpdateOptions
+from streamnb.options.groups import FeatureOptions, InputOptions
+from streamnb.sources.planning import Slice
+from streamnb.sources.reader import Request
+from streamnb.sources.selection import Selection
+from streamnb.store.draft import Draft
+
+_MOST_SCORES = 2_000_000
+
+
+def _hits(classifier: Classifier, hashes: UInt32s, offsets: Ints, labels: np.ndarray) -> Flags:
+    best = np.concatenate([found.best for _, found in classifier.posteriors(hashes, offsets)])
+    hits: Flags = np.array([*classifier.labels, None], object)[best] == labels
+    return hits
+
+
+def _with_labels(sample: Sample, labels: Any) -> Sample:
+    wanted = pa.array(list(labels), pa.large_string())
+    return Sample(sample.rows.filter(pc.is_in(sample.rows["label"], wanted)))
+
+
+def previous_accuracy(draft: Draft, sample: Sample) -> float | None:
+    """A day of bad labels shows here."""
+    assert draft.parent
+    labels = draft.parent.table.labels
+    rows = _with_labels(sample, labels).rows[: _MOST_SCORES // max(len(labels), 1)]
+    if not len(rows):
+        return None
+    truth = np.array(rows["label"].to_pylist(), object)
+    hits = _hits(Model.of(draft.parent).classifier, *Sample(rows).buckets(), truth)
+    return float(np.average(hits, weights=rows["copies"].to_numpy()))
+
+
+def new_classes(draft: Draft, sample: Sample | None) -> dict[str, NewClass]:
+    assert draft.parent
+    table, settings = draft.table, draft.recipe.settings
+    new = [label for label in table.labels if label not in draft.parent.table.classes]
+    hits, cases = np.zeros((2, len(table.labels)))
+    if new and sample:
+        vocabulary = Vocabulary.of(table, settings.min_documents)
+        trial, model = (
+            Trial.of(_with_labels(sample, new), vocabulary),
+            LeaveOut(vocabulary, settings),
+        )
+        best = np.zeros(len(trial), np.int64)
+        for block in blocks(len(trial), 16 * len(table.labels)):
+            best[block] = model.posterior(trial.bags.part(block), trial.copies.part(block)).best
+        np.add.at(hits, trial.truth, best[trial.texts] == trial.truth)
+        np.add.at(cases, trial.truth, 1)
+    recalls = {
+        c: hit / n
+        for c, hit, n in zip(table.labels, hits.tolist(), cases.tolist(), strict=True)
+        if n
+    }
+    return {label: NewClass(table.classes[label], recalls.get(label)) for label in new}
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    input: InputOptions
+    features: FeatureOptions
+    classifiers: list[Classifier | None]
+
+    def count_hits(self, part: Part) -> Ints:
+        """Each classifier's hits, then the number of documents."""
+        selection, totals = Selection.of(self.input), np.zeros(len(self.classifiers) + 1, np.int64)
+        request = Request.of(self.input, selection.fields(labelled=True))
+        for rows, labels in part.labelled(request, selection, Account()):
+            features = extract(rows.text_columns(selection), self.features)
+            truth = np.array(labels.names, object)[labels.codes]
+            for number, classifier in enumerate(self.classifiers):
+                if classifier:
+                    totals[number] += _hits(
+                        classifier, features.hashes, features.offsets, truth
+                    ).sum()
+            totals[-1] += len(rows)
+        return totals
+
+
+def holdout_accuracies(draft: Draft, options: UpdateOptions, runner: Runner) -> tuple[float, float]:
+    """Before and after the update, on every labelled row of the holdout."""
+    assert draft.parent
+    read_as = input_options(options, draft.recipe).model_copy(update={"where": (), "split": "all"})
+    files, local = Inputs.of(options.check, read_as).find().files, runner.local()
+    ledger = draft.ledger
+    for seen in recognise(files, ledger, {}, local, among_themselves=False):
+        for batch, piece in ledger.entries_of(seen.lineage):
+            if batch.status == "learned":
+                raise UsageError(
+                    f"The holdout {seen.file.path} holds the content of {piece.path}, which the "
+                    "model learns, so the check would mean nothing. Use other documents."
+                )
+    bits = draft.recipe.features.hash_bits
+    states = (draft.parent.table, draft.parent.recipe), (draft.table, draft.recipe)
+    classifiers = [Classifier(t, r.settings, bits) if t.classes else None for t, r in states]
+    comparison = _Comparison(read_as, draft.recipe.features, classifiers)
+    partitions = plan_files([Slice(file, n) for n, file in enumerate(files)], None, SMALL_BYTES)
+    # The new weights are not published, so only this process has them.
+    steps = [part.step(comparison.count_hits) for part in file_parts(partitions, local)]
+    before, after, total = local.compute("Checking", [merge_tree(steps, operator.add)])[0].tolist()
+    if not total:
+        raise InputError(f"The holdout {options.check[0]} has no labelled rows.")
+    return before / total, after / total

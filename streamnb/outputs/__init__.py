@@ -1,0 +1,1 @@
+"""Prediction files, run directories, and the changes between runs."""

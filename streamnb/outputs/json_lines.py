@@ -1,0 +1,73 @@
+"""Turn a batch into JSONL with Arrow's string functions, since it has no JSON writer."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamnb.features.texts import Texts
+
+_TEXT = pa.large_string()
+_NEEDS_ESCAPING = r'["\\\x00-\x1f\x7f-\x9f\x{2028}\x{2029}]'
+# JSON allows these raw, but they steer terminals or split lines in some readers.
+_ALSO_ESCAPED = {point: f"\\u{point:04x}" for point in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+
+
+def encode_json_lines(batch: pa.RecordBatch, constants: Mapping[str, Any]) -> memoryview:
+    """`constants` are added to every line."""
+    if not len(batch):
+        return memoryview(b"")
+    parts: list[Any] = []
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        parts += [f"{', ' if parts else '{'}{_dump(name)}: ", _values(column)]
+    ending = "".join(f", {_dump(key)}: {_dump(value)}" for key, value in constants.items())
+    data, offsets = Texts.from_arrow(_join(*parts, ending + "}\n", null="null"))
+    return data[offsets[0] : offsets[-1]].data
+
+
+def _join(*parts: Any, null: str | None = None) -> pa.Array:
+    columns = (pa.scalar(part, _TEXT) if isinstance(part, str) else part for part in (*parts, ""))
+    nulls = {"null_handling": "replace", "null_replacement": null} if null else {}
+    return pc.binary_join_element_wise(*columns, **nulls)
+
+
+def _values(column: pa.Array) -> pa.Array:
+    """Each value as JSON text, or null."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        if len(column.dictionary) > len(column):
+            return _values(column.dictionary_decode())
+        return _values(column.dictionary).take(column.indices)
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return column.cast(_TEXT)
+    if kind == pa.float64():
+        text = pc.if_else(pc.is_finite(column), column.cast(_TEXT), None)
+        # Arrow writes 1.0 as 1, which would make readers take the column for integers.
+        is_whole = pc.and_(pc.equal(pc.trunc(column), column), pc.less(pc.abs(column), 1e9))
+        return pc.if_else(is_whole, _join(text, ".0"), text)
+    is_text = kind in (pa.string(), _TEXT)
+    if is_text and not pc.any(pc.match_substring_regex(column, _NEEDS_ESCAPING)).as_py():
+        return _join('"', column.cast(_TEXT), '"')
+    return pa.array([_dump(_finite(value)) for value in column.to_pylist()], _TEXT)
+
+
+def _dump(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False, default=_as_text)
+    return text if text.isascii() and "\x7f" not in text else text.translate(_ALSO_ESCAPED)
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value.isoformat() if hasattr(value, "isoformat") else value)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
