@@ -1,8 +1,10 @@
 """Describe a model, list its past, and check its files."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from streamnb.errors import DamagedModelError, ModelError, some
+from streamnb.errors import DamagedModelError, ModelError, StorageError
 from streamnb.jobs.command import command
 from streamnb.jobs.summaries import BatchSummary
 from streamnb.options.commands import HistoryOptions, InfoOptions, VerifyOptions
@@ -10,7 +12,11 @@ from streamnb.options.groups import FeatureOptions, InputOptions
 from streamnb.options.settings import Settings
 from streamnb.results import Result
 from streamnb.store.directory import ModelDirectory
-from streamnb.store.version import PrunedError, Version, no_model
+from streamnb.store.records import Manifest
+from streamnb.store.version import PrunedError, Version, no_model, with_newest
+from streamnb.strings import counted
+
+_MOST_FAULTS_SHOWN = 50
 
 
 @dataclass(frozen=True)
@@ -35,25 +41,30 @@ class Info(Result):
 
 @command(InfoOptions)
 def info(options: InfoOptions) -> Info:
+    if options.at:
+        return _describe(Version.open(options.model, options.at))
+    return with_newest(options.model, _describe)
+
+
+def _describe(version: Version) -> Info:
     from streamnb.bayes.variants import Vocabulary
 
-    version = Version.open(options.model, options.at)
     manifest, table, recipe = version.manifest, version.table, version.recipe
     return Info(
-        version.directory.location,
-        manifest.version,
-        manifest.id,
-        manifest.created,
-        manifest.format_version,
-        table.n_documents,
-        dict(table.classes),
-        table.digest(),
-        len(Vocabulary.of(table, 1)),
-        len(table),
-        len({batch.name for batch in version.ledger.learned()}),
-        recipe.input,
-        recipe.features,
-        recipe.settings,
+        model=version.directory.location,
+        version=manifest.version,
+        id=manifest.id,
+        created=manifest.created,
+        format_version=manifest.format_version,
+        documents=table.n_documents,
+        classes=dict(table.classes),
+        counts_digest=table.digest(),
+        buckets=len(Vocabulary.of(table, 1)),
+        pairs=len(table),
+        batches=len({batch.name for batch in version.ledger.learned()}),
+        input=recipe.input,
+        features=recipe.features,
+        settings=recipe.settings,
     )
 
 
@@ -67,6 +78,18 @@ class VersionSummary:
     counts_digest: str
     pruned: bool
 
+    @classmethod
+    def of(cls, manifest: Manifest, pruned: bool) -> "VersionSummary":
+        return cls(
+            version=manifest.version,
+            created=manifest.created,
+            action=manifest.action,
+            summary=manifest.summary,
+            documents=manifest.documents,
+            counts_digest=manifest.counts_digest,
+            pruned=pruned,
+        )
+
 
 @dataclass(frozen=True)
 class History(Result):
@@ -78,23 +101,21 @@ class History(Result):
 
 @command(HistoryOptions)
 def history(options: HistoryOptions) -> History:
-    newest = Version.open(options.model)
-    directory, pruned = newest.directory, newest.directory.versions().pruned
-    manifests = map(directory.manifest, range(1, newest.number + 1))
-    versions = [
-        VersionSummary(
-            m.version,
-            m.created,
-            m.action,
-            m.summary,
-            m.documents,
-            m.counts_digest,
-            m.version in pruned,
-        )
-        for m in manifests
+    return with_newest(options.model, _history)
+
+
+def _history(newest: Version) -> History:
+    batches = [
+        BatchSummary.of(batch)
+        for batch in newest.ledger.batches.values()
+        if batch.status != "superseded"
     ]
-    batches = (batch for batch in newest.ledger.batches.values() if batch.status != "superseded")
-    return History(directory.location, versions, list(map(BatchSummary.of, batches)))
+    directory, pruned = newest.directory, newest.directory.versions().pruned
+    versions = [
+        VersionSummary.of(directory.manifest(number), number in pruned)
+        for number in range(1, newest.number + 1)
+    ]
+    return History(directory.location, versions, batches)
 
 
 @dataclass(frozen=True)
@@ -113,46 +134,56 @@ def verify(options: VerifyOptions) -> Verified:
     audit = _Audit(directory)
     for number in range(1, listed.newest + 1):
         audit.check_version(number, is_pruned=number in listed.pruned)
-    with audit:
+    with audit.noting_faults():
         directory.checked_sightings()
-    if audit.faults:
-        raise DamagedModelError(some(audit.faults, 50).replace("., ", ". "))
-    newest = Version.open(options.model)
-    of_batches = newest.sum_of(batch.counts for batch in newest.ledger.learned() if batch.counts)
-    if not of_batches.digest() == newest.table.digest() == newest.manifest.counts_digest:
-        raise DamagedModelError(
-            f"The counts of version {newest.number} of {directory.location} are not the sum of "
-            "its batches. Roll back to an earlier version."
-        )
+    audit.raise_faults()
+    with_newest(options.model, _check_sum)
     return Verified(directory.location, listed.newest, listed.newest + len(audit.checked))
 
 
+def _check_sum(version: Version) -> None:
+    of_batches = version.sum_of(batch.counts for batch in version.ledger.learned() if batch.counts)
+    if not of_batches.digest() == version.table.digest() == version.manifest.counts_digest:
+        raise DamagedModelError(
+            f"The counts of version {version.number} of {version.directory.location} are not the "
+            "sum of its batches. Roll back to an earlier version."
+        )
+
+
 class _Audit:
-    """As a context manager, notes a fault and goes on."""
+    """Reads each file once, and goes on after a fault so as to name them all."""
 
     def __init__(self, directory: ModelDirectory) -> None:
         self._directory = directory
-        self.faults: dict[str, None] = {}
+        self._faults: dict[str, None] = {}
         self.checked: set[str] = set()
 
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if isinstance(error, ModelError) and not isinstance(error, PrunedError):
-            self.faults[str(error)] = None
-        return isinstance(error, ModelError)
+    @contextlib.contextmanager
+    def noting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except PrunedError:
+            pass  # Since the versions were listed.
+        except (ModelError, StorageError) as error:
+            self._faults[str(error)] = None
 
     def check_version(self, number: int, is_pruned: bool) -> None:
-        with self:
+        with self.noting_faults():
             version = Version(self._directory, self._directory.manifest(number))
             if not is_pruned:
-                layers = (*version.manifest.counts, *version.manifest.ledger)
-                self._check_files(version, {layer.file for layer in layers})
+                # Apart and first, since finding the other files needs a whole ledger.
+                self._check_files(version, version.layer_files)
                 self._check_files(version, version.files)
+
+    def raise_faults(self) -> None:
+        shown = list(self._faults)[:_MOST_FAULTS_SHOWN]
+        if n_more := len(self._faults) - len(shown):
+            shown.append(f"And {counted(n_more, 'more fault')}.")
+        if shown:
+            raise DamagedModelError(" ".join(shown))
 
     def _check_files(self, version: Version, names: set[str]) -> None:
         for name in sorted(names - self.checked):
-            self.checked.add(name)
-            with self:
+            with self.noting_faults():
                 version.read(name)
+                self.checked.add(name)

@@ -18,6 +18,7 @@ from streamnb.version import __version__
 
 _SUFFIX = ".checkpoint"
 _DIGEST_BYTES = 16
+_ARROW_ALIGNMENT = 64
 
 Saved = tuple[Any, list[pa.Table]]
 """Anything that JSON can hold, and some tables."""
@@ -38,20 +39,14 @@ class Checkpoints:
 
     def save(self, key: str, values: Any, tables: Sequence[pa.Table]) -> None:
         """The file is a line of JSON, Arrow streams, and the digest of all that."""
-        hasher = mmh3.mmh3_x64_128()
-        with (
-            contextlib.suppress(StorageError),
-            locations.replacing(self.path(key), durable=False) as file,
-        ):
-            streams = [_stream(table) for table in tables]
-            header = json.dumps([values, [stream.size for stream in streams]])
-            for part in (
-                header.encode().ljust(len(header) + -(len(header) + 1) % 64) + b"\n",
-                *streams,
-            ):
-                hasher.update(part)
-                file.write(part)
-            file.write(hasher.digest())
+        streams = [_stream(table) for table in tables]
+        header = json.dumps([values, [stream.size for stream in streams]]).encode()
+        padding = b" " * (-(len(header) + 1) % _ARROW_ALIGNMENT)
+        chunks, hasher = [header + padding + b"\n", *streams], mmh3.mmh3_x64_128()
+        for chunk in chunks:
+            hasher.update(chunk)
+        with contextlib.suppress(StorageError):
+            locations.write(self.path(key), *chunks, hasher.digest(), durable=False)
 
     def load(self, key: str) -> Saved | None:
         try:
@@ -61,7 +56,8 @@ class Checkpoints:
         if mmh3.mmh3_x64_128_digest(memoryview(data)[:-_DIGEST_BYTES]) != data[-_DIGEST_BYTES:]:
             return None
         start = data.index(b"\n") + 1
-        (values, sizes), tables = json.loads(data[:start]), []
+        values, sizes = json.loads(data[:start])
+        tables = []
         for size in sizes:
             tables.append(pa.ipc.open_stream(pa.py_buffer(data).slice(start, size)).read_all())
             start += size

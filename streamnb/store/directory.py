@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import secrets
+import time
 from typing import NamedTuple, TypeVar
 
 import mmh3
@@ -17,7 +18,11 @@ R = TypeVar("R", bound=Record)
 
 FOLDERS = ("versions", "tables", "spellings", "ledger", "checkpoints", "bad-rows")
 SIGHTINGS = "sightings.json"
-STORED_NAME = re.compile(r"(?:tables|spellings|ledger)/(\d{6,})-[0-9a-f]{8}-([0-9a-f]{16})\.\w+")
+GRACE_SECONDS = 24 * 3600
+"""How long `prune` leaves a file that a writer at work may be about to publish."""
+
+_STORED_NAME = re.compile(r"(?:tables|spellings|ledger)/(\d{6,})-[0-9a-f]{8}-([0-9a-f]{16})\.\w+")
+_STAGED_NAME = re.compile(r"\w+/\.(\d{6,})[-.].*" + re.escape(locations.TEMPORARY_SUFFIX))
 _VERSION_NAME = re.compile(r"(\d{6,})\.(json|pruned|newest)")
 _SEAL = re.compile(rb'\{"checksum":"([0-9a-f]{16})",')
 
@@ -28,11 +33,13 @@ class VersionList(NamedTuple):
     newest: int
     """0 if there is none. Its manifest may have gone missing."""
     marked: list[int]
+    """Those with a `newest` mark, which an interrupted writer may leave behind."""
 
 
 class ModelDirectory:
     def __init__(self, location: str) -> None:
         self.location = locations.absolute(location)
+        self._stored_at: dict[str, float] = {}
 
     def path(self, name: str) -> str:
         return f"{self.location}/{name}"
@@ -46,10 +53,14 @@ class ModelDirectory:
         return VersionList(sorted(found["json"]), set(found["pruned"]), newest, found["newest"])
 
     def manifest(self, version: int) -> Manifest:
-        return self._read_sealed(version_name(version), Manifest)
+        manifest = self._read_sealed(version_name(version), Manifest)
+        if manifest.version != version:
+            raise self._damaged(version_name(version), f"holds version {manifest.version}")
+        return manifest
 
     def publish(self, manifest: Manifest) -> bool:
         """False if another writer took this version's number first."""
+        self._renew_old_files(manifest.version)
         return locations.create(self.path(version_name(manifest.version)), _sealed(manifest))
 
     def mark_newest(self, version: int) -> None:
@@ -62,19 +73,22 @@ class ModelDirectory:
         """Write under a fresh name that holds the version it is meant for and its checksum."""
         name = f"{folder}/{version:06}-{secrets.token_hex(4)}-{_checksum(data)}.{suffix}"
         locations.write(self.path(name), data)
+        self._stored_at[name] = time.time()
         return name
 
     def read(self, name: str) -> bytes:
-        match, data = STORED_NAME.fullmatch(name), b""
-        if match:
-            data = self._read(name)
-        if not match or _checksum(data) != match[2]:
+        """A file that `store` wrote."""
+        match = _STORED_NAME.fullmatch(name)
+        if not match:
+            raise self._damaged(name, "is not a name that a model's file can have")
+        data = self._read(name)
+        if _checksum(data) != match[2]:
             raise self._damaged(name, "fails its checksum")
         return data
 
     def sightings(self) -> dict[str, Sighting]:
         """Only a shortcut: without it, moved files are read again to be recognised."""
-        with contextlib.suppress(DamagedModelError):
+        with contextlib.suppress(ModelError, StorageError):
             return self.checked_sightings()
         return {}
 
@@ -97,6 +111,18 @@ class ModelDirectory:
                 "Give --model a new path."
             )
 
+    def _renew_old_files(self, version: int) -> None:
+        """After a very long run, keep `prune` from taking the files about to be named."""
+        for name, stored_at in self._stored_at.items():
+            if meant_for(name) == version and time.time() - stored_at > GRACE_SECONDS / 2:
+                try:
+                    locations.write(self.path(name), self.read(name))
+                except DamagedModelError:
+                    raise DamagedModelError(
+                        f"{self.path(name)} was lost before it could be published, as when `prune` "
+                        "runs beside a job of more than a day. The model is intact. Run again."
+                    ) from None
+
     def _read(self, name: str) -> bytes:
         try:
             return locations.read(self.path(name))
@@ -105,34 +131,53 @@ class ModelDirectory:
 
     def _read_sealed(self, name: str, kind: type[R]) -> R:
         data = self._read(name)
-        with contextlib.suppress(ValueError, TypeError, KeyError):
-            if (found := json.loads(data)["format_version"]) > FORMAT_VERSION:
-                raise ModelError(
-                    f"{self.path(name)} has format version {found}, which is newer than the "
-                    f"{FORMAT_VERSION} that this streamnb reads. Upgrade streamnb."
-                )
         seal = _SEAL.match(data)
-        if seal and _checksum(data[seal.end() :]) == seal[1].decode():
-            with contextlib.suppress(ValidationError):
-                return kind.model_validate_json(data)
-        raise self._damaged(name, "fails its checksum")
+        is_whole = seal is not None and _checksum(data[seal.end() :]) == seal[1].decode()
+        # Asked first, since a newer format may be sealed in another way.
+        if (found := _format_version(data)) > FORMAT_VERSION:
+            doubt = "" if is_whole else " If no newer one wrote the file, it is damaged."
+            raise ModelError(
+                f"{self.path(name)} has format version {found}, which is newer than the "
+                f"{FORMAT_VERSION} that this streamnb reads. Upgrade streamnb.{doubt}"
+            )
+        if not is_whole:
+            raise self._damaged(name, "fails its checksum")
+        try:
+            return kind.model_validate_json(data)
+        except ValidationError:
+            raise self._damaged(name, f"does not follow format version {FORMAT_VERSION}") from None
 
     def _damaged(self, name: str, how: str) -> DamagedModelError:
-        return DamagedModelError(f"{self.path(name)} {how}. Restore it from a copy of the model.")
+        advice = "Restore it from a copy of the model."
+        if name == SIGHTINGS:
+            advice = "Delete it: it only saves time."
+        return DamagedModelError(f"{self.path(name)} {how}. {advice}")
 
 
 def version_name(version: int, suffix: str = "json") -> str:
     return f"versions/{version:06}.{suffix}"
 
 
+def meant_for(name: str) -> int | None:
+    """The version for which a stored file, or a temporary one, was written."""
+    match = _STORED_NAME.fullmatch(name) or _STAGED_NAME.fullmatch(name)
+    return int(match[1]) if match else None
+
+
 def enclosing_model(location: str) -> str | None:
     """The model directory that a location is, or lies in."""
-    while "/" in location.partition("://")[2 if "://" in location else 0]:
+    for candidate in locations.ancestors(location):
         with contextlib.suppress(StorageError):
-            if locations.entry(f"{location}/{version_name(1)}"):
-                return location
-        location = location.rpartition("/")[0]
+            if locations.entry(f"{candidate}/{version_name(1)}"):
+                return candidate
     return None
+
+
+def _format_version(data: bytes) -> int:
+    """0 if it cannot be told."""
+    with contextlib.suppress(ValueError, TypeError, KeyError):
+        return int(json.loads(data)["format_version"])
+    return 0
 
 
 def _checksum(data: bytes) -> str:

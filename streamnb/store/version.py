@@ -1,9 +1,9 @@
 """Reading one published version."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from streamnb.errors import DamagedModelError, ModelError
 from streamnb.store.directory import ModelDirectory
@@ -13,6 +13,8 @@ from streamnb.store.records import TOKENISER_VERSION, Batch, Layer, LedgerPage, 
 if TYPE_CHECKING:
     from streamnb.bayes.spellings import Spellings
     from streamnb.bayes.table import CountTable
+
+T = TypeVar("T")
 
 _SPELLING_FILES_AT_ONCE = 64
 
@@ -97,9 +99,14 @@ class Version:
 
     @cached_property
     def files(self) -> set[str]:
-        layers = (*self.manifest.counts, *self.manifest.ledger)
-        batches = self.ledger.learned()
-        return {layer.file for layer in layers} | {name for b in batches for name in b.files()}
+        """Every stored file that this version needs."""
+        of_batches = {name for batch in self.ledger.learned() for name in batch.files()}
+        return self.layer_files | of_batches
+
+    @property
+    def layer_files(self) -> set[str]:
+        """Those that the manifest itself names."""
+        return {layer.file for layer in (*self.manifest.counts, *self.manifest.ledger)}
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -109,6 +116,18 @@ class Version:
             if self.number in self.directory.versions().pruned:
                 raise _pruned(self.directory, self.number) from None
             raise
+
+
+def with_newest(location: str, read: Callable[[Version], T]) -> T:
+    """Read the newest version, starting again if it is overtaken and pruned meanwhile."""
+    version = Version.open(location)
+    while True:
+        try:
+            return read(version)
+        except PrunedError:
+            overtaken, version = version, Version.open(location)
+            if version.number == overtaken.number:
+                raise
 
 
 def read_sum(directory: ModelDirectory, layers: Iterable[Layer]) -> "CountTable":
