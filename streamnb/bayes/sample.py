@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from streamnb.bayes.counter import Labels
 from streamnb.features.extraction import Features
-from streamnb.kernels.arrays import Flags, Ints, offsets_of, owners_of, run_offsets, run_sums
+from streamnb.features.texts import Texts
+from streamnb.kernels.arrays import Flags, Ints, UInt32s, owners_of, run_offsets, run_sums
 
 MOST_TEXTS = 5_000
 MOST_FEATURES = 4_000_000
@@ -21,7 +22,7 @@ _SCHEMA = pa.schema(
         "label": pa.large_string(),
         "copies": pa.int64(),
         "learned": pa.int64(),
-        "buckets": pa.large_list(pa.uint32()),
+        "buckets": pa.large_binary(),  # As uint32s: Arrow copies bytes far faster than lists.
     }
 )
 
@@ -55,7 +56,7 @@ class Sample:
         pairs = np.union1d(run_offsets(keys[order]), run_offsets(labels[order]))
         firsts = order[pairs[:-1]]
         texts = firsts[run_offsets(keys[firsts])[:-1]]
-        sizes = np.cumsum(rows["buckets"].value_lengths().to_numpy()[texts])
+        sizes = np.cumsum(np.diff(Texts.from_arrow(rows["buckets"]).offsets)[texts]) // 4
         n_texts = min(MOST_TEXTS, int(sizes.searchsorted(MOST_FEATURES, "right")))
         if n_texts < len(texts):
             cutoff = int(keys[texts[n_texts]])
@@ -69,17 +70,25 @@ class Sample:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def buckets(self) -> tuple[Ints, Ints]:
+    def buckets(self) -> tuple[UInt32s, Ints]:
         """All rows' buckets, and the offset of each row in them."""
-        lists = self.rows["buckets"]
-        return lists.flatten().to_numpy(), offsets_of(lists.value_lengths().to_numpy())
+        return _unpacked(self.rows["buckets"])
 
     def unordered(self) -> "Sample":
         """Sort each text's buckets, so that no sentence can be read back from them."""
         buckets, offsets = self.buckets()
-        shuffled = np.sort(owners_of(offsets) << 32 | buckets).astype(np.uint32)
-        lists = pa.LargeListArray.from_arrays(offsets, shuffled)
-        return Sample(self.rows.set_column(len(_SCHEMA) - 1, "buckets", lists), self.cutoff)
+        ordered = np.sort(owners_of(offsets) << 32 | buckets).astype(np.uint32)
+        packed = _packed(ordered, offsets)
+        return Sample(self.rows.set_column(len(_SCHEMA) - 1, "buckets", packed), self.cutoff)
+
+
+def _packed(buckets: UInt32s, offsets: Ints) -> pa.Array:
+    return Texts(buckets.view(np.uint8), 4 * offsets).to_arrow().view(pa.large_binary())
+
+
+def _unpacked(packed: pa.Array) -> tuple[UInt32s, Ints]:
+    data, offsets = Texts.from_arrow(packed)
+    return data[offsets[0] : offsets[-1]].view(np.uint32), (offsets - offsets[0]) // 4
 
 
 class Sampler:
@@ -97,13 +106,13 @@ class Sampler:
         chosen = np.flatnonzero(is_candidate)
         if not len(chosen):
             return
-        hashes = pa.LargeListArray.from_arrays(features.offsets, features.hashes).take(chosen)
+        hashes, offsets = _unpacked(_packed(features.hashes, features.offsets).take(chosen))
         columns = [
             keys[chosen],
-            [labels.names[code] for code in labels.codes[chosen].tolist()],
+            pa.array(labels.names, pa.large_string()).take(labels.codes[chosen]),
             np.ones(len(chosen), np.int64),
             np.broadcast_to(learned, keys.shape)[chosen].astype(np.int64),
-            pa.LargeListArray.from_arrays(hashes.offsets, hashes.values.to_numpy() & self._mask),
+            _packed(hashes & self._mask, offsets),
         ]
         self._parts.append(Sample(pa.record_batch(columns, schema=_SCHEMA)))
         self._n_rows += len(chosen)

@@ -11,14 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from streamnb.bayes.table import CountTable
-from streamnb.bayes.tally import Tally
+from streamnb.bayes.tally import Tally, milestones
 from streamnb.features.extraction import Features
 from streamnb.features.texts import Texts, span_hashes
-from streamnb.kernels.arrays import Flags, Ints
+from streamnb.kernels.arrays import Flags, Ints, UInt32s, owners_of
 
 MOST_WORDS = 1_000_000
 MOST_LONE_WORDS = 200_000
 LONGEST_WORD_BYTES = 200
+_MOST_IN_A_TASK = 500_000
 _STAMP_BITS = 10
 
 
@@ -81,30 +82,29 @@ class Speller:
     """Gathers the spellings of one task."""
 
     def __init__(self, keep_lone_words: bool) -> None:
-        self._least = 1 if keep_lone_words else 2
-        self._tally = Tally(_STAMP_BITS, 2**16)
+        self._least_sightings, self._least_documents = 1 if keep_lone_words else 2, 1
+        self._tally = Tally(_STAMP_BITS, 2**17)
         self._found: list[Spellings] = []
         self._n_documents = 0
 
-    def add(self, features: Features, sighted: Ints, file_numbers: Ints) -> None:
-        if len(self._tally) > 2 * MOST_WORDS:
-            self._found = [self.finish()]
-            self._tally = Tally(_STAMP_BITS, 2**16)
+    def add(self, features: Features, documents: UInt32s, file_numbers: Ints) -> None:
+        """`documents` is what `Counter.add` returned for these features."""
+        sighted = milestones(documents, self._least_documents)
         edges = features.edges_of(sighted)
-        owners = np.repeat(
-            np.arange(len(file_numbers)), np.diff(sighted.searchsorted(features.offsets))
-        )
+        owners = owners_of(sighted.searchsorted(features.offsets))
         # Two hashes tell strings apart. A stamp that wraps can only undercount.
         keys = features.hashes.take(sighted).astype(np.uint64) << 32
         keys |= span_hashes(features.text, edges, seed=1) | 1 << _STAMP_BITS
         stamps = (owners + self._n_documents).view(np.uint64) & (1 << _STAMP_BITS) - 1
+        sightings = self._tally.add(keys >> _STAMP_BITS << _STAMP_BITS | stamps)
+        chosen = milestones(sightings, self._least_sightings)
+        chosen = chosen[edges[2 * chosen + 1] - edges[2 * chosen] <= LONGEST_WORD_BYTES]
+        words, files = features.spell(sighted[chosen]), file_bits(file_numbers[owners[chosen]])
+        self._found.append(Spellings(words, sightings[chosen].astype(np.int64), files))
         self._n_documents += len(file_numbers)
-        chosen, documents = self._tally.add(keys >> _STAMP_BITS << _STAMP_BITS | stamps)
-        kept = documents >= self._least
-        kept &= edges[2 * chosen + 1] - edges[2 * chosen] <= LONGEST_WORD_BYTES
-        chosen = chosen[kept]
-        files = file_bits(file_numbers[owners[chosen]])
-        self._found.append(Spellings(features.spell(sighted[chosen]), documents[kept], files))
+        if len(self._tally) > _MOST_IN_A_TASK:  # As with n-grams: look only at commoner ones.
+            self._found, self._tally = [self.finish()], Tally(_STAMP_BITS, 2**17)
+            self._least_sightings, self._least_documents = 2, 8 * self._least_documents
 
     def finish(self) -> Spellings:
         return Spellings.union(self._found, np.maximum).bounded()

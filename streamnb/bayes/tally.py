@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamnb.kernels import counting
-from streamnb.kernels.arrays import Ints, UInt64s
+from streamnb.kernels.arrays import Ints, UInt32s, UInt64s
 
 
 class Tally:
@@ -16,17 +16,16 @@ class Tally:
     def __len__(self) -> int:
         return len(self._slots) // 4 - self._room
 
-    def add(self, stamped: UInt64s) -> tuple[Ints, Ints]:
-        """Returns the entries at which a key's documents reached a power of two, and which."""
-        milestones = np.empty(len(stamped) + 1, np.uint64)
-        done = found = 0
+    def add(self, stamped: UInt64s) -> UInt32s:
+        """For each entry that is its key's first in a document, the key's documents so far."""
+        documents, done = np.empty(len(stamped), np.uint32), 0
         while True:
-            done, self._room, found = counting.tally(
-                stamped, done, self._stamp_bits, self._room, self._slots, milestones, found
+            n_counted, self._room = counting.tally(
+                stamped[done:], self._stamp_bits, self._room, self._slots, documents[done:]
             )
+            done += n_counted
             if done == len(stamped):
-                reached = milestones[:found].view(np.int64)
-                return reached & 0xFFFFFFFF, reached >> 32
+                return documents
             self._grow()
 
     def _grow(self) -> None:
@@ -44,3 +43,9 @@ class Tally:
         occurrences, documents = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
         counting.read_counts(self._slots, self._stamp_bits, keys, occurrences, documents)
         return occurrences, documents
+
+
+def milestones(documents: UInt32s, least: int) -> Ints:
+    """Where what `Tally.add` returned is a power of two, and at least `least`."""
+    places = np.empty(len(documents) + 1, np.int64)
+    return places[: counting.list_milestones(documents, least, places)]

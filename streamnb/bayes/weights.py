@@ -9,6 +9,8 @@ from streamnb.kernels import scoring
 from streamnb.kernels.arrays import Float32s, Floats, Ints, UInt32s, UInt64s, offsets_of
 from streamnb.kernels.vectors import LANES
 
+_Lists = tuple[UInt32s, Ints]
+
 _DENSE_SHARE = 12
 """A bucket gets a full row if one class in this many has it, so memory follows the pairs."""
 
@@ -68,33 +70,39 @@ class Weights:
 
     def score(self, hashes: UInt32s, offsets: Ints) -> tuple[Floats, Ints]:
         """Scores as (documents, classes padded to whole vectors), and known occurrences."""
-        n_documents, width = len(offsets) - 1, len(self.bias)
-        scores, known = np.empty(n_documents * width), np.empty(n_documents, np.int64)
-        n_rows = max(len(self.dense) // width, len(self.scales)) if self.distinct else 0
-        dense_rows, sparse_rows = np.empty((2, offsets[-1] - offsets[0] + 1), np.uint32)
+        width = len(self.bias)
+        dense, others = self._find(hashes, offsets, self.dense_index, len(self.dense) // width)
+        sparse, unknown = self._find(*others, self.sparse_index, len(self.scales))
+        scores = np.empty((len(offsets) - 1, width))
         scoring.score(
-            hashes,
-            offsets,
-            self.distinct,
+            *dense,
+            *sparse,
             self.bias,
-            self.dense_index,
+            self.base,
             self.dense,
-            self.sparse_index,
+            self.scales,
             self.sparse_offsets,
             self.sparse_classes,
             self.sparse,
-            self.scales,
-            self.base,
-            np.zeros(n_rows // 64 + 1, np.uint64),
-            dense_rows,
-            sparse_rows,
-            scores,
-            known,
+            scores.ravel(),
         )
-        return scores.reshape(n_documents, width), known
+        known = offsets - unknown[1]
+        return scores, known[1:] - known[:-1]
+
+    def _find(
+        self, hashes: UInt32s, offsets: Ints, index: UInt64s, n_rows: int
+    ) -> tuple[_Lists, _Lists]:
+        """The rows of the hashes that are in the index, and the other hashes."""
+        size = offsets[-1] - offsets[0] + 1
+        found = np.empty(size, np.uint32), np.empty_like(offsets)
+        missing = np.empty(size, np.uint32), np.empty_like(offsets)
+        seen = np.zeros(n_rows // 64 + 1 if self.distinct else 1, np.uint64)
+        scoring.find_rows(hashes, offsets, index, self.distinct, seen, *found, *missing)
+        return found, missing
 
 
 def _index(buckets: Ints, hash_bits: int) -> UInt64s:
+    """See `kernels.scoring.find_rows`."""
     index = np.zeros(1 << hash_bits - 5, np.int64)
     np.add.at(index, buckets >> 5, 1 << (buckets & 31))
     index |= offsets_of(np.bitwise_count(index))[:-1] << 32

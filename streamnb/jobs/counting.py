@@ -85,9 +85,9 @@ class Counting:
         speller = Speller(keep_lone_words=part.n_bytes <= _LONE_WORDS_BYTES)
         for rows, labels in part.labelled(self.request, selection, account, *inputs):
             features = extract(rows.text_columns(selection), self.features)
-            sighted = counter.add(features, labels)
+            documents = counter.add(features, labels)
             if self.keeps_words:
-                speller.add(features, sighted, rows.files)
+                speller.add(features, documents, rows.files)
             if self.samples:
                 sampler.add(features, labels, learned=True)
         sample = sampler.finish().unordered() if self.checkpoints else sampler.finish()

@@ -12,7 +12,7 @@ from streamnb.kernels.compiler import helper, kernel
 from streamnb.kernels.hashing import scramble
 from streamnb.kernels.vectors import count_ones, prefetch
 
-_AHEAD = 32
+_AHEAD = 96
 CLASS_BITS = 32
 """A table's key is a bucket above this many bits of class number."""
 
@@ -50,36 +50,37 @@ def stamp_features(
 
 @kernel
 def tally(
-    stamped: UInt64s,
-    start: int,
-    stamp_bits: int,
-    room: int,
-    slots: Out[UInt64s],
-    milestones: Out[UInt64s],
-    found: int,
-) -> tuple[int, int, int]:
-    """Count `stamped[start:]`, stopping early if `room` new keys are used up.
+    stamped: UInt64s, stamp_bits: int, room: int, slots: Out[UInt64s], documents: Out[UInt32s]
+) -> tuple[int, int]:
+    """Count entries until `room` new keys are used up. Returns how many, and the room left.
 
-    Whenever a key's documents reach a power of two, `milestones[found]` gets that count
-    above the index in `stamped`. Returns where it stopped, the room left, and `found`.
+    An entry that is its key's first in a document gets the key's documents so far; others 0.
     """
     bits, shift, last = uint64(stamp_bits), _shift(slots), len(stamped) - 1
-    for i in range(start, len(stamped)):
+    for i in range(len(stamped)):
         prefetch(slots, _home(stamped[uint64(min(i + _AHEAD, last))] >> bits, shift))
-        entry = stamped[uint64(i)]
+        entry = stamped[i]
         slot = _home(entry >> bits, shift)
         if slots[slot] >> bits != entry >> bits:
             slot = _find(slots, entry >> bits, bits, shift)
             room -= slots[slot] == 0
             if room < 0:
-                return i, 0, found
+                return i, 0
         is_new = uint64(slots[slot] != entry)
         counts = slots[slot + uint64(1)] + (is_new << uint64(32)) + uint64(1)
         slots[slot], slots[slot + uint64(1)] = entry, counts
-        documents = counts >> uint64(32)
-        milestones[uint64(found)] = documents << uint64(32) | uint64(i)
-        found += int64(is_new & uint64(documents & documents - uint64(1) == 0))
-    return len(stamped), room, found
+        documents[i] = (counts >> uint64(32)) * is_new
+    return len(stamped), room
+
+
+@kernel
+def list_milestones(documents: UInt32s, least: int, places: Out[Ints]) -> int:
+    """List where a count is a power of two, from `least` up. `places` needs a spare entry."""
+    found = uint64(0)
+    for i in range(len(documents)):
+        count, places[found] = int64(documents[i]), i
+        found += uint64((count >= least) & (count & count - 1 == 0))
+    return int64(found)  # type: ignore[no-any-return]
 
 
 @kernel

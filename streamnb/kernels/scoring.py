@@ -1,129 +1,153 @@
 """The one scoring loop that every variant shares, and the step from scores to probabilities.
 
-A bucket index has a uint64 for each 32 buckets: how many buckets before them are present,
-above a bit for each of the 32. Looking a bucket up gives its rank among those present.
+Each stage is a short loop over a whole block of documents, so that the processor can have
+many cache misses under way at once. One loop that did it all took three times as long.
 """
 
 import math
 
-from numba import int64, uint64
+from numba import uint64
 
 from streamnb.kernels.arrays import Float32s, Floats, Ints, Out, UInt32s, UInt64s
 from streamnb.kernels.compiler import helper, kernel
 from streamnb.kernels.vectors import LANES, count_ones, lanes_of, load_lanes, prefetch, store_lanes
 
-_AHEAD = 24
-_CHUNK = 256
+_AHEAD = 32
+_WIDE = 128
 _TIE = 1e-6
 """Weights are float32, so scores this close are equal."""
 
 
-@helper
-def _rank(index: UInt64s, bucket: int) -> tuple[int, int]:
-    """A bucket's rank, and 1 if it is present."""
-    entry, bit = index[bucket >> uint64(5)], bucket & uint64(31)
-    below = entry & (uint64(1) << bit) - uint64(1)
-    return (entry >> uint64(32)) + uint64(count_ones(below)), entry >> bit & uint64(1)
+@kernel
+def find_rows(
+    hashes: UInt32s,
+    offsets: Ints,
+    index: UInt64s,
+    distinct: bool,
+    seen: Out[UInt64s],
+    rows: Out[UInt32s],
+    row_offsets: Out[Ints],
+    missing: Out[UInt32s],
+    missing_offsets: Out[Ints],
+) -> None:
+    """List each document's rows in an index, and the hashes that are not in it.
+
+    An index has a uint64 for each 32 buckets: how many buckets before them are present, above
+    a bit for each of the 32. A bucket's row is its rank among those present. With `distinct`,
+    a row is listed once in a document; `seen` has a clear bit for each row and one more.
+    """
+    mask, first, one = uint64(32 * len(index) - 1), offsets[0], uint64(1)
+    hashes = hashes[first : offsets[len(offsets) - 1]]
+    for i in range(len(hashes)):  # For now rows count from 1, and 0 is missing.
+        prefetch(index, (hashes[uint64(min(i + 4 * _AHEAD, len(hashes) - 1))] & mask) >> uint64(5))
+        entry, bit = index[(hashes[i] & mask) >> uint64(5)], hashes[i] & uint64(31)
+        rank = (entry >> uint64(32)) + uint64(count_ones(entry & (one << bit) - one))
+        rows[i] = (rank + one) * (entry >> bit & one)
+    n_rows, n_missing = uint64(0), uint64(0)
+    for doc in range(len(offsets) - 1):
+        row_offsets[doc], missing_offsets[doc], start = n_rows, n_missing, n_rows
+        seen[0] = 1
+        for i in range(uint64(offsets[doc] - first), uint64(offsets[doc + 1] - first)):
+            row = uint64(rows[i])
+            is_missing = uint64(row == 0)
+            missing[n_missing], rows[n_rows] = hashes[i], row - one
+            n_missing += is_missing
+            if distinct:
+                word, bit = seen[row >> uint64(6)], row & uint64(63)
+                seen[row >> uint64(6)] = word | one << bit
+                n_rows += ~word >> bit & one
+            else:
+                n_rows += one - is_missing
+        for i in range(start, n_rows if distinct else start):
+            seen[uint64(rows[i]) + one >> uint64(6)] = 0
+    row_offsets[len(offsets) - 1], missing_offsets[len(offsets) - 1] = n_rows, n_missing
 
 
 @helper
-def _distinct(rows: UInt32s, count: int, seen: UInt64s) -> int:
-    """Drop repeats in place. `seen` is all zeros before and after."""
-    kept = uint64(0)
-    for i in range(count):
-        row = uint64(rows[i])
-        word, bit = seen[row >> uint64(6)], row & uint64(63)
-        seen[row >> uint64(6)] = word | uint64(1) << bit
-        rows[kept] = row
-        kept += ~word >> bit & uint64(1)
-    for i in range(int64(kept)):
-        seen[rows[i] >> 6] = 0
-    return int64(kept)  # type: ignore[no-any-return]
-
-
-@helper
-def _add_dense(dense: Float32s, rows: UInt32s, scores: Floats) -> None:
-    width, column = len(scores), 0
+def _add_rows(dense: Float32s, rows: UInt32s, first: int, past: int, scores: Floats) -> None:
+    width, column, last = len(scores), 0, len(rows) - 1
     while column + 3 * LANES <= width:
-        first, second, third = lanes_of(0), lanes_of(0), lanes_of(0)
-        for i in range(len(rows)):
-            at = rows[i] * width + column
-            first += load_lanes(dense, at)
-            second += load_lanes(dense, at + LANES)
-            third += load_lanes(dense, at + 2 * LANES)
-        for total in (first, second, third):
+        left, middle, right = lanes_of(0), lanes_of(0), lanes_of(0)
+        for i in range(first, past):
+            ahead = rows[uint64(min(i + _AHEAD, last))] * width + column
+            prefetch(dense, ahead)
+            prefetch(dense, ahead + 3 * LANES - 1)
+            at = rows[uint64(i)] * width + column
+            left += load_lanes(dense, at)
+            middle += load_lanes(dense, at + LANES)
+            right += load_lanes(dense, at + 2 * LANES)
+        for total in (left, middle, right):
             store_lanes(scores, column, load_lanes(scores, column) + total)
             column += LANES
     for rest in range(column, width, LANES):
         total = load_lanes(scores, rest)
-        for i in range(len(rows)):
-            total += load_lanes(dense, rows[i] * width + rest)
+        for i in range(first, past):
+            prefetch(dense, rows[uint64(min(i + _AHEAD, last))] * width + rest)
+            total += load_lanes(dense, rows[uint64(i)] * width + rest)
         store_lanes(scores, rest, total)
+
+
+@helper
+def _add_wide_rows(dense: Float32s, rows: UInt32s, first: int, past: int, scores: Floats) -> None:
+    """A few rows at a time from end to end, so that the processor follows each as a stream."""
+    width = len(scores)
+    for start in range(first, past - 3, 4):
+        a, b = rows[start] * width, rows[start + 1] * width
+        c, d = rows[start + 2] * width, rows[start + 3] * width
+        for column in range(0, width, LANES):
+            total = load_lanes(dense, a + column) + load_lanes(dense, b + column)
+            total += load_lanes(dense, c + column) + load_lanes(dense, d + column)
+            store_lanes(scores, column, load_lanes(scores, column) + total)
+    for i in range(past - (past - first) % 4, past):
+        for column in range(0, width, LANES):
+            total = load_lanes(dense, rows[i] * width + column)
+            store_lanes(scores, column, load_lanes(scores, column) + total)
 
 
 @kernel
 def score(
-    hashes: UInt32s,
-    offsets: Ints,
-    distinct: bool,
-    bias: Floats,
-    dense_index: UInt64s,
-    dense: Float32s,
-    sparse_index: UInt64s,
+    dense_rows: UInt32s,
+    dense_offsets: Ints,
+    sparse_rows: UInt32s,
     sparse_offsets: Ints,
-    sparse_classes: UInt32s,
-    sparse: Float32s,
-    scales: Float32s,
+    bias: Floats,
     base: Floats,
-    seen: Out[UInt64s],
-    dense_rows: Out[UInt32s],
-    sparse_rows: Out[UInt32s],
+    dense: Float32s,
+    scales: Float32s,
+    entry_offsets: Ints,
+    classes: UInt32s,
+    lifts: Float32s,
     scores: Out[Floats],
-    known: Out[Ints],
 ) -> None:
-    """Fill each document's scores, `len(bias)` wide, and its number of known occurrences.
+    """Fill each document's scores, `len(bias)` wide.
 
     A bucket that many classes have is a row of `dense`. Any other adds its scale times
-    `base`, and its few entries of `sparse`. With `distinct`, a bucket counts once in a
-    document. The row arrays are scratch, one longer than the longest document.
+    `base`, and its few entries of `lifts`.
     """
-    width, mask, last = len(bias), uint64(32 * len(dense_index) - 1), len(hashes) - 1
-    # Wide rows are taken a few at a time, so that the processor can follow each as a stream.
-    chunk = _CHUNK if width <= 128 else 8
-    for doc in range(len(known)):
-        n_dense, n_other = uint64(0), uint64(0)
-        for i in range(offsets[doc], offsets[doc + 1]):
-            prefetch(dense_index, (hashes[uint64(min(i + _AHEAD, last))] & mask) >> uint64(5))
-            bucket = hashes[uint64(i)] & mask
-            row, present = _rank(dense_index, bucket)
-            prefetch(dense, int64(row) * width)
-            prefetch(dense, int64(row) * width + width - 1)
-            dense_rows[n_dense], sparse_rows[n_other] = row, bucket
-            n_dense, n_other = n_dense + present, n_other + uint64(1) - present
-        n_sparse = uint64(0)
-        for i in range(int64(n_other)):
-            row, present = _rank(sparse_index, uint64(sparse_rows[i]))
-            sparse_rows[n_sparse] = row
-            n_sparse += present
-        dense_count, sparse_count = int64(n_dense), int64(n_sparse)
-        known[doc] = dense_count + sparse_count
-        if distinct:
-            dense_count = _distinct(dense_rows, dense_count, seen)
-            sparse_count = _distinct(sparse_rows, sparse_count, seen)
-
+    width, last = len(bias), sparse_offsets[len(sparse_offsets) - 1] - 1
+    for doc in range(len(dense_offsets) - 1):
         out, scale = scores[doc * width : (doc + 1) * width], 0.0
-        for i in range(sparse_count):
-            scale += scales[sparse_rows[i]]
-            prefetch(sparse, sparse_offsets[sparse_rows[i]])
-            prefetch(sparse_classes, sparse_offsets[sparse_rows[i]])
-        for column in range(width):
-            out[column] = bias[column] + scale * base[column]
-        for first in range(0, dense_count, chunk):
-            _add_dense(dense, dense_rows[first : min(first + chunk, dense_count)], out)
-        for i in range(sparse_count):
-            row = sparse_rows[i]
-            for entry in range(sparse_offsets[row], sparse_offsets[row + 1]):
-                out[sparse_classes[uint64(entry)]] += sparse[uint64(entry)]
+        for i in range(sparse_offsets[doc], sparse_offsets[doc + 1]):
+            scale += scales[sparse_rows[uint64(i)]]
+            far, near = (
+                sparse_rows[uint64(min(i + 16, last))],
+                sparse_rows[uint64(min(i + 8, last))],
+            )
+            prefetch(scales, far)
+            prefetch(entry_offsets, far)
+            prefetch(classes, entry_offsets[near])
+            prefetch(lifts, entry_offsets[near])
+        for column in range(0, width, LANES):
+            start = load_lanes(bias, column) + lanes_of(scale) * load_lanes(base, column)
+            store_lanes(out, column, start)
+        if width > _WIDE:
+            _add_wide_rows(dense, dense_rows, dense_offsets[doc], dense_offsets[doc + 1], out)
+        else:
+            _add_rows(dense, dense_rows, dense_offsets[doc], dense_offsets[doc + 1], out)
+        for i in range(sparse_offsets[doc], sparse_offsets[doc + 1]):
+            row = uint64(sparse_rows[uint64(i)])
+            for entry in range(uint64(entry_offsets[row]), uint64(entry_offsets[row + uint64(1)])):
+                out[classes[entry]] += lifts[entry]
 
 
 @kernel
