@@ -1,6 +1,7 @@
 """Read a slice of a text file, or standard input, as blocks of whole lines."""
 
-import io
+import codecs
+import os
 import select
 import sys
 import time
@@ -13,7 +14,7 @@ from streamnb import limits
 from streamnb.errors import InputError
 from streamnb.kernels.arrays import Bytes, Ints
 from streamnb.kernels.lines import find_byte
-from streamnb.sources.content import Digester, chunks_of, count_lines, decoded, open_content
+from streamnb.sources.content import Digester, chunks_of, count_lines, open_content, wrong_encoding
 from streamnb.sources.files import STDIN
 from streamnb.sources.raw import BATCH_BYTES
 from streamnb.sources.reports import Reading
@@ -26,10 +27,12 @@ _SIGNATURES = {
     b"\x1f\x8b": "is compressed with gzip. Decompress it, or end its name in .gz",
     b"\x28\xb5\x2f\xfd": "is compressed with zstd. Decompress it, or end its name in .zst",
     b"\xfd7zXZ": "is compressed with xz. Decompress it, or end its name in .xz",
+    b"BZh91AY&SY": "is compressed with bzip2. Decompress it, or end its name in .bz2",
     b"PK\x03\x04": "is a zip archive or a spreadsheet. Unpack it, or export it as CSV",
     b"PAR1\x15": "is Parquet. End its name in .parquet",
 }
 _LONGEST_WAIT_SECONDS = 0.03
+_LONGEST_PAUSE_SECONDS = 0.003
 
 
 class Block(NamedTuple):
@@ -55,11 +58,11 @@ def read_blocks(reading: Reading) -> Iterator[Block]:
     for block in _stdin_blocks(reading) if reading.file.path == STDIN else _file_blocks(reading):
         for signature, diagnosis in _SIGNATURES.items():
             if not block.offset and block.data.startswith(signature):
-                raise InputError(f"{reading.file.path} {diagnosis}.")
+                raise InputError(f"{reading.file.name} {diagnosis}.")
         yield block
 
 
-def too_long(source: str, line: int) -> InputError:
+def _too_long(source: str, line: int) -> InputError:
     return InputError(
         f"{source} line {line} is longer than the limit of {limits.DOCUMENT_BYTES >> 20} MiB. "
         "Each document must end with a newline."
@@ -79,7 +82,7 @@ def _file_blocks(reading: Reading) -> Iterator[Block]:
                 room = min(limits.DOCUMENT_BYTES - begun + 1, size - offset - len(data))
                 rest = content.readline(max(room, 0))
                 if begun + len(rest) > limits.DOCUMENT_BYTES:
-                    raise too_long(file.path, count_lines(file, offset + len(data)) + 1)
+                    raise _too_long(file.path, count_lines(file, offset + len(data)) + 1)
                 data += rest
                 del rest
             if part.digested:
@@ -108,22 +111,36 @@ def _go_to_first_line(content: IO[bytes], reading: Reading, end: int) -> int:
 
 def _stdin_blocks(reading: Reading) -> Iterator[Block]:
     """Gather what is arriving, but never keep a whole line waiting for long."""
-    # Unbuffered, so that `select` sees all that has not been read.
-    stream: IO[bytes] = io.FileIO(sys.stdin.fileno(), closefd=False)
-    if is_decoded := not reading.file.is_plain:
-        stream = decoded(stream, reading.file)
+    line_ends(np.empty(0, np.uint8))  # Loading the first kernel is slow; do it before any input.
+    descriptor = sys.stdin.fileno()
     pending, offset, whole, deadline = bytearray(), 0, 0, 0.0
-    while chunk := stream.read(BATCH_BYTES):
+    for chunk in _arrivals(descriptor, reading.file.encoding):
         if (newline := chunk.rfind(b"\n")) >= 0:
             deadline = deadline if whole else time.monotonic() + _LONGEST_WAIT_SECONDS
             whole = len(pending) + newline + 1
         pending += chunk
         if len(pending) - whole > limits.DOCUMENT_BYTES:
-            raise too_long("stdin", reading.report.lines + 1)
-        patience = min(deadline - time.monotonic(), 0.003)
-        may_wait = whole < BATCH_BYTES and patience > 0 and not is_decoded
-        if whole and not (may_wait and select.select([stream], [], [], patience)[0]):
+            raise _too_long("stdin", reading.report.lines + 1)
+        patience = min(deadline - time.monotonic(), _LONGEST_PAUSE_SECONDS)
+        may_wait = whole < BATCH_BYTES and patience > 0
+        if whole and not (may_wait and select.select([descriptor], [], [], patience)[0]):
             yield Block(bytes(memoryview(pending)[:whole]), offset, 0)
             pending, offset, whole = pending[whole:], offset + whole, 0
     if pending:
         yield Block(bytes(pending), offset, 0)
+
+
+def _arrivals(descriptor: int, encoding: str) -> Iterator[bytes]:
+    """Whatever has arrived, in UTF-8. Unbuffered, so that `select` sees all that is unread."""
+
+    def read() -> bytes:
+        select.select([descriptor], [], [])  # A parent may have left the pipe non-blocking.
+        return os.read(descriptor, BATCH_BYTES)
+
+    if encoding == "utf-8":
+        yield from iter(read, b"")
+        return
+    try:
+        yield from (text.encode() for text in codecs.iterdecode(iter(read, b""), encoding))
+    except UnicodeError as error:
+        raise wrong_encoding("stdin", encoding, error) from error

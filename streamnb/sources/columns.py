@@ -23,6 +23,8 @@ def plain(column: pa.Array) -> pa.Array:
     kind = column.type
     if isinstance(kind, pa.DictionaryType):
         return plain(column.dictionary).take(column.indices)
+    if isinstance(kind, pa.BaseExtensionType) and kind.storage_type in _STRINGS:
+        return plain(column.storage)
     return column.cast(TEXT) if kind != TEXT and kind in _STRINGS else column
 
 
@@ -45,7 +47,8 @@ def as_role(column: pa.Array, field: Field, source: str) -> pa.Array:
             return column.cast(pa.large_list(pa.large_binary())).view(FEATURES)
     wanted = "text or lists of strings" if field.role == "text" else "single values"
     raise InputError(
-        f"{source}: field '{field.name}' holds {kind}, not {wanted}. Name another with {field.flag}."
+        f"{source}: field '{field.name}' holds {kind}, not {wanted}. "
+        f"Name another with {field.flag}."
     )
 
 

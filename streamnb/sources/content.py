@@ -26,15 +26,13 @@ def open_content(file: InputFile, read_ahead: bool = True) -> Iterator[Opened]:
     with locations.open_file(file.path, read_ahead) as stored:
         try:
             if not file.is_plain:
-                yield Opened(decoded(stored, file), stored)
+                yield Opened(_decoded(stored, file), stored)
             elif isinstance(stored, io.BufferedReader):
                 yield Opened(stored, stored)
             else:  # fsspec's own `readline` takes no limit.
                 yield Opened(io.BufferedReader(cast(io.RawIOBase, stored)), stored)
         except UnicodeError as error:
-            raise InputError(
-                f"{file.path} is not in {file.encoding}: {reason(error)}. Check --encoding."
-            ) from error
+            raise wrong_encoding(file.path, file.encoding, error) from error
         except (StreamnbError, BrokenPipeError):
             raise
         except (OSError, EOFError, lzma.LZMAError) as error:
@@ -42,11 +40,15 @@ def open_content(file: InputFile, read_ahead: bool = True) -> Iterator[Opened]:
             raise InputError(f"Cannot read {file.path}: {reason(error)}.{advice}") from error
 
 
-def decoded(stored: IO[bytes], file: InputFile) -> IO[bytes]:
+def wrong_encoding(source: str, encoding: str, error: UnicodeError) -> InputError:
+    return InputError(f"{source} is not in {encoding}: {reason(error)}. Check --encoding.")
+
+
+def _decoded(stored: IO[bytes], file: InputFile) -> IO[bytes]:
     import pyarrow as pa
 
     if file.compression == "xz":
-        stream = pa.PythonFile(lzma.LZMAFile(stored), "r")
+        stream = pa.PythonFile(lzma.LZMAFile(stored), "r")  # noqa: SIM115 - `stored` gets closed.
     else:
         stream = pa.input_stream(pa.PythonFile(stored, "r"), compression=file.compression)
     if file.encoding != "utf-8":

@@ -37,6 +37,11 @@ class InputFile:
     """Where it was when it was learned, if it has moved: labels in the path come from there."""
 
     @property
+    def name(self) -> str:
+        """For messages."""
+        return "stdin" if self.path == STDIN else self.path
+
+    @property
     def compression(self) -> str | None:
         return _COMPRESSIONS.get(self.path.rpartition(".")[2].lower())
 

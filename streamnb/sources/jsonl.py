@@ -11,12 +11,14 @@ import pyarrow as pa
 
 from streamnb.errors import InputError
 from streamnb.kernels.arrays import Flags, Ints
+from streamnb.kernels.json_shapes import ODD
 from streamnb.sources.blocks import Block, line_ends, read_blocks
 from streamnb.sources.columns import array_of, concatenate
 from streamnb.sources.fields import missing_field
-from streamnb.sources.json_fast import LONGEST_LINE_BYTES, Layout
+from streamnb.sources.files import STDIN
+from streamnb.sources.json_fast import LONGEST_LINE_BYTES, Layout, shapes_of
 from streamnb.sources.json_line import BadLineError, Found, find_values, parse_line
-from streamnb.sources.raw import Raw
+from streamnb.sources.raw import BATCH_BYTES, Raw
 from streamnb.sources.reports import Reading
 from streamnb.strings import encodable
 
@@ -24,32 +26,42 @@ FEWEST_BULK_LINES = 24
 """Fewer lines are parsed sooner one by one."""
 
 _PARTS_AFTER_FAILURE = 4
+_MOST_NARROWINGS = 4
 _ARRAY = re.compile(rb"\s*\[\s*(\{|\]\s*$)")
 _INDENTED = re.compile(rb'\s*\{\s*\n\s+"')
 
 
 def read_jsonl(reading: Reading) -> Iterator[Raw]:
-    report = reading.report
-    report.absent = [field.name for field in reading.fields]
+    reading.report.absent = [field.name for field in reading.fields]
+    is_uniform = True
     for block in read_blocks(reading):
         if not block.offset:
-            _check_is_lines(block.data[:4096].removeprefix(codecs.BOM_UTF8), reading.file.path)
-        raw = _BlockParser(block, reading).parse()
-        # Spark leaves nulls out, but a megabyte with no text at all is a wrong name.
-        for field in reading.fields:
-            is_missing = field.role == "text" and field.name in report.absent
-            if is_missing and not block.offset and len(raw.positions):
-                raise missing_field(reading.file.path, field, report.found)
+            _check_is_lines(block.data[:4096].removeprefix(codecs.BOM_UTF8), reading.file.name)
+        parser = _BlockParser(block, reading)
+        raw = parser.parse(expects_uniform=is_uniform)
+        is_uniform = parser.is_uniform
+        if not block.offset and len(raw.positions):
+            _check_text_is_there(block, reading)
         yield raw
 
 
+def _check_text_is_there(first: Block, reading: Reading) -> None:
+    """Spark leaves nulls out, but a long start with no text at all means a wrong name."""
+    if len(first.data) >= BATCH_BYTES or reading.file.path == STDIN:
+        for field in reading.fields:
+            if field.role == "text" and field.name in reading.report.absent:
+                raise missing_field(reading.file.name, field, reading.report.found)
+
+
 def _check_is_lines(start: bytes, source: str) -> None:
-    for pattern, what in ((_ARRAY, "a JSON array"), (_INDENTED, "indented JSON")):
+    for pattern, what, query in (
+        (_ARRAY, "a JSON array", ".[]"),
+        (_INDENTED, "indented JSON", "."),
+    ):
         if pattern.match(start):
-            spread = ".[]" if pattern is _ARRAY else "."
             raise InputError(
                 f"{source} is {what}, not JSONL with one object on each line. "
-                f"Convert it, for example with: jq -c '{spread}'"
+                f"Convert it, for example with: jq -c '{query}'"
             )
 
 
@@ -65,11 +77,16 @@ class _BlockParser:
         )
         self._parts: list[tuple[Ints, list[pa.Array]]] = []
         self._odd: list[int] = []
+        self._retries = _MOST_NARROWINGS
+        self.is_uniform = True
+        """Whether pyarrow could take all the regular lines at once."""
 
-    def parse(self) -> Raw:
-        is_regular, is_blank = self._shapes()
+    def parse(self, expects_uniform: bool) -> Raw:
+        is_regular, is_blank = self._outlines()
         self._odd += np.flatnonzero(~is_regular & ~is_blank).tolist()
-        self._parse_in_bulk(np.flatnonzero(is_regular), None)
+        regular = np.flatnonzero(is_regular)
+        if not (expects_uniform and self._try_in_bulk(regular)):
+            self._parse_by_shape(regular)
         self._parse_one_by_one(sorted(self._odd))
         self._reading.report.lines += len(self._lines)
         numbers = np.concatenate([numbers for numbers, _ in self._parts])
@@ -83,7 +100,8 @@ class _BlockParser:
             numbers, columns = numbers[order], [column.take(order) for column in columns]
         return Raw(columns, self._block.offset + self._offsets[numbers], self._block.stored_bytes)
 
-    def _shapes(self) -> tuple[Flags, Flags]:
+    def _outlines(self) -> tuple[Flags, Flags]:
+        """Which lines look like one object that pyarrow can take, and which are empty."""
         starts, last = self._offsets[:-1], self._offsets[1:] - 1
         for ending in b"\n\r":
             last -= self._text[last] == ending
@@ -91,22 +109,43 @@ class _BlockParser:
         is_regular = (self._text[starts] == ord("{")) & (self._text[last] == ord("}"))
         return is_regular & ~is_blank & (last - starts < LONGEST_LINE_BYTES), is_blank
 
-    def _parse_in_bulk(self, numbers: Ints, layout: Layout | None) -> None:
-        """pyarrow does not say which line it failed on, so narrow it down."""
+    def _parse_by_shape(self, numbers: Ints) -> None:
+        """pyarrow fails a whole call for one line, so find such lines without it."""
+        shapes = shapes_of(self._text, self._offsets, self._reading.fields)[numbers]
+        self._odd += numbers[shapes == ODD].tolist()
+        kinds = np.unique(shapes[shapes != ODD])
+        self.is_uniform = len(kinds) < 2 and ODD not in shapes
+        for kind in kinds:
+            self._narrow_down(numbers[shapes == kind], _MOST_NARROWINGS)
+
+    def _narrow_down(self, numbers: Ints, tries: int) -> None:
+        """For the rare failure that shapes do not predict."""
+        if not tries:
+            self._odd += numbers.tolist()
+        elif not self._try_in_bulk(numbers):
+            for part in np.array_split(numbers, _PARTS_AFTER_FAILURE):
+                self._narrow_down(part, tries - 1)
+
+    def _try_in_bulk(self, numbers: Ints) -> bool:
+        """False, with nothing done, if some line stands in the way."""
         if len(numbers) < FEWEST_BULK_LINES:
             self._odd += numbers.tolist()
-            return
+            return True
+        if not (layout := self._layout(numbers[0])):
+            return False
         lines = self._chosen(numbers)
-        offsets = np.frombuffer(lines.buffers()[1], np.int64)[lines.offset :]
-        text = lines.buffers()[2].slice(offsets[0], offsets[len(lines)] - offsets[0])
-        layout = self._layout(numbers[0]) or layout
-        if layout and (columns := layout.parse(text, len(lines))) is not None:
-            self._accept(numbers, columns, layout.doubtful(columns, lines))
-        elif layout and not layout.is_usable:
-            self._odd += numbers.tolist()
-        else:
-            for part in np.array_split(numbers, _PARTS_AFTER_FAILURE):
-                self._parse_in_bulk(part, layout)
+        if (columns := layout.parse(lines)) is None:
+            return False
+        doubtful = layout.doubtful(columns, lines)
+        self._accept(numbers, columns, ~doubtful)
+        # They may agree on a layout of their own, if the first line lacked a field.
+        if doubtful.any() and (doubtful[0] or not self._try_again(numbers[doubtful])):
+            self._odd += numbers[doubtful].tolist()
+        return True
+
+    def _try_again(self, numbers: Ints) -> bool:
+        self._retries -= 1
+        return self._retries >= 0 and self._try_in_bulk(numbers)
 
     def _chosen(self, numbers: Ints) -> pa.Array:
         if numbers[-1] - numbers[0] == len(numbers) - 1:
@@ -118,13 +157,12 @@ class _BlockParser:
             return Layout(self._reading.fields, self._values(number) or ())
         return None
 
-    def _accept(self, numbers: Ints, columns: list[pa.Array], doubtful: Flags) -> None:
+    def _accept(self, numbers: Ints, columns: list[pa.Array], kept: Flags) -> None:
         for field, column in zip(self._reading.fields, columns, strict=True):
             if column.null_count < len(column):
                 self._note_present(field.name)
-        if doubtful.any():
-            self._odd += numbers[doubtful].tolist()
-            numbers, columns = numbers[~doubtful], [column.filter(~doubtful) for column in columns]
+        if not kept.all():
+            numbers, columns = numbers[kept], [column.filter(kept) for column in columns]
         self._parts.append((numbers, columns))
 
     def _parse_one_by_one(self, numbers: list[int]) -> None:

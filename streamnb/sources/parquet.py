@@ -10,13 +10,17 @@ import pyarrow.parquet as pq
 
 from streamnb import locations
 from streamnb.errors import InputError, StreamnbError, reason
+from streamnb.sources.columns import plain
 from streamnb.sources.content import Digester
 from streamnb.sources.fields import missing_field
-from streamnb.sources.raw import BATCH_BYTES, BATCH_ROWS, Raw, column_at, find_column
+from streamnb.sources.raw import BATCH_BYTES, Raw, column_at, find_column
 from streamnb.sources.reports import Reading
 
 _READ_AT_ONCE_BYTES = 4 * 2**20
-_FIRST_BATCH_ROWS = 512
+_FIRST_BATCH_BYTES = 128 * 2**20
+_GROWTH = 16
+_MOST_BATCH_ROWS = 4096
+"""Long documents may follow short ones without warning."""
 
 
 def read_parquet(reading: Reading) -> Iterator[Raw]:
@@ -67,22 +71,28 @@ def _read_groups(file: pq.ParquetFile, reading: Reading) -> Iterator[Raw]:
     groups, position, n_rows = _groups_in_slice(file.metadata, reading)
     if not n_rows:
         return
-    columns = list({".".join(path) for path in paths if path})
-    rows_at_once = min(
-        max(int(BATCH_BYTES * n_rows / (reading.part.n_bytes + 1)), 1), _FIRST_BATCH_ROWS
-    )
-    for batch in file.iter_batches(rows_at_once, groups, columns, use_threads=False):
-        size = len(batch)
-        reading.report.rows += size
-        yield Raw(
-            [column_at(batch, path) for path in paths],
-            np.arange(position, position + size),
-            reading.part.n_bytes * size // n_rows,
-        )
-        position += size
-        # The metadata understates dictionary-encoded text, so go by what was decoded.
-        fitting = size * BATCH_BYTES // (batch.get_total_buffer_size() + 1)
-        file.reader.set_batch_size(min(max(fitting, 1), BATCH_ROWS))
+    names = list({".".join(path) for path in paths if path})
+    for group in groups:
+        first_size = _safe_batch_rows(file.metadata.row_group(group))
+        for batch in file.iter_batches(first_size, [group], names, use_threads=False):
+            size, columns = len(batch), [plain(column_at(batch, path)) for path in paths]
+            reading.report.rows += size
+            yield Raw(
+                columns, np.arange(position, position + size), reading.part.n_bytes * size // n_rows
+            )
+            position += size
+            n_bytes = sum(column.get_total_buffer_size() for column in columns)
+            fitting = size * BATCH_BYTES // (n_bytes + 1)
+            file.reader.set_batch_size(max(min(fitting, _GROWTH * size, _MOST_BATCH_ROWS), 1))
+
+
+def _safe_batch_rows(group: pq.RowGroupMetaData) -> int:
+    """How many rows to read first. What they decode to sets the size of the next batch.
+
+    The metadata understates dictionary-encoded text: each row may repeat all of the group's bytes.
+    """
+    worst_row_bytes: int = max(group.total_byte_size, 1)
+    return max(min(_FIRST_BATCH_BYTES // worst_row_bytes, _MOST_BATCH_ROWS), 1)
 
 
 def _groups_in_slice(metadata: pq.FileMetaData, reading: Reading) -> tuple[list[int], int, int]:

@@ -114,7 +114,7 @@ def report_by_file(
 def _check_fields(parts: list[SliceReport], file: InputFile, fields: Sequence[Field]) -> None:
     for wanted in fields:
         if parts and wanted.flag and all(wanted.name in part.absent for part in parts):
-            raise missing_field(file.path, wanted, parts[0].found)
+            raise missing_field(file.name, wanted, parts[0].found)
 
 
 def _numbered_bad_rows(parts: list[SliceReport], whole: Slice) -> list[BadRow]:
