@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -91,33 +92,66 @@ def _unpacked(packed: pa.Array) -> tuple[UInt32s, Ints]:
     return data[offsets[0] : offsets[-1]].view(np.uint32), (offsets - offsets[0]) // 4
 
 
+class _Candidates(NamedTuple):
+    keys: Ints
+    labels: np.ndarray
+    learned: Flags
+    hashes: pa.Array
+
+
 class Sampler:
-    """Gathers the sample of one task."""
+    """Gathers the sample of one task. Most candidates are soon beaten, so they wait unbuilt."""
 
     def __init__(self, hash_bits: int) -> None:
         self._mask = np.uint32((1 << hash_bits) - 1)
-        self._parts = [Sample.empty()]
-        self._n_rows = 0
+        self._sample, self._cutoff = Sample.empty(), _NO_CUTOFF
+        self._waiting: list[_Candidates] = []
+        self._lowest_keys = np.zeros(0, np.int64)
+        self._n_unranked = self._n_features = 0
 
     def add(self, features: Features, labels: Labels, learned: Flags | bool) -> None:
-        keys = (features.bag_keys() >> 2).view(np.int64)
-        is_candidate = keys < self._parts[0].cutoff
-        is_candidate &= np.diff(features.offsets) <= MOST_FEATURES_IN_TEXT
-        chosen = np.flatnonzero(is_candidate)
+        keys, offsets = (features.bag_keys() >> 2).view(np.int64), features.offsets
+        chosen = np.flatnonzero(keys < self._cutoff)
+        chosen = chosen[offsets[chosen + 1] - offsets[chosen] <= MOST_FEATURES_IN_TEXT]
         if not len(chosen):
             return
-        hashes, offsets = _unpacked(_packed(features.hashes, features.offsets).take(chosen))
-        columns = [
-            keys[chosen],
-            pa.array(labels.names, pa.large_string()).take(labels.codes[chosen]),
-            np.ones(len(chosen), np.int64),
-            np.broadcast_to(learned, keys.shape)[chosen].astype(np.int64),
-            _packed(hashes & self._mask, offsets),
-        ]
-        self._parts.append(Sample(pa.record_batch(columns, schema=_SCHEMA)))
-        self._n_rows += len(chosen)
-        if self._n_rows > MOST_TEXTS:
-            self._parts, self._n_rows = [Sample.union(self._parts)], 0
+        hashes = _packed(features.hashes, offsets).take(chosen)
+        names = np.array(labels.names, object)[labels.codes[chosen]]
+        is_learned = np.full(len(chosen), learned) if isinstance(learned, bool) else learned[chosen]
+        self._waiting.append(_Candidates(keys[chosen], names, is_learned, hashes))
+        self._n_unranked += 1
+        self._n_features += hashes.buffers()[2].size // 4 + 8 * len(chosen)
+        if self._n_features > 2 * MOST_FEATURES:
+            self._build()
+        elif self._n_unranked * len(chosen) > MOST_TEXTS // 4:
+            self._lower_cutoff()
 
     def finish(self) -> Sample:
-        return Sample.union(self._parts)
+        self._build()
+        return self._sample
+
+    def _lower_cutoff(self) -> None:
+        unranked = (waiting.keys for waiting in self._waiting[-self._n_unranked :])
+        keys = np.sort(np.concatenate([self._lowest_keys, *unranked]))
+        self._lowest_keys = keys[run_offsets(keys)[:-1]][: MOST_TEXTS + 1]
+        if len(self._lowest_keys) > MOST_TEXTS:
+            self._cutoff = min(self._cutoff, int(self._lowest_keys[-1]))
+        self._n_unranked = 0
+
+    def _build(self) -> None:
+        if not self._waiting:
+            return
+        keys, names, learned, hashes = zip(*self._waiting, strict=True)
+        kept = np.flatnonzero(np.concatenate(keys) < self._cutoff)
+        buckets, offsets = _unpacked(pa.concat_arrays(hashes).take(kept))
+        columns = [
+            np.concatenate(keys)[kept],
+            np.concatenate(names)[kept],
+            np.ones(len(kept), np.int64),
+            np.concatenate(learned)[kept].astype(np.int64),
+            _packed(buckets & self._mask, offsets),
+        ]
+        fresh = Sample(pa.record_batch(columns, schema=_SCHEMA), self._cutoff)
+        self._sample = Sample.union([self._sample, fresh])
+        self._cutoff, self._waiting = self._sample.cutoff, []
+        self._n_unranked = self._n_features = 0

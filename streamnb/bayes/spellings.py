@@ -1,6 +1,6 @@
 """The words behind the buckets.
 
-A word is sighted only when a count of its bucket reaches a power of two, so gathering
+A word is sighted only when a count of its bucket reaches certain powers of two, so gathering
 spellings costs little, and `documents` is a lower bound that still ranks colliding words.
 """
 
@@ -21,6 +21,8 @@ MOST_LONE_WORDS = 200_000
 LONGEST_WORD_BYTES = 200
 _MOST_IN_A_TASK = 500_000
 _STAMP_BITS = 10
+_EVERY, _FEW = 2**32 - 1, 1 | 2 | 2**5 | 2**10 | 2**15
+"""The counts at which to look."""
 
 
 def file_bits(file_numbers: Ints) -> Ints:
@@ -81,15 +83,17 @@ class Spellings:
 class Speller:
     """Gathers the spellings of one task."""
 
-    def __init__(self, keep_lone_words: bool) -> None:
-        self._least_sightings, self._least_documents = 1 if keep_lone_words else 2, 1
+    def __init__(self, is_small: bool) -> None:
+        """A small task looks at every power of two, and keeps the words that it sees once."""
+        self._counts = _EVERY if is_small else _FEW
+        self._sightings = _EVERY if is_small else _FEW - 1
         self._tally = Tally(_STAMP_BITS, 2**17)
         self._found: list[Spellings] = []
         self._n_documents = 0
 
     def add(self, features: Features, documents: UInt32s, file_numbers: Ints) -> None:
         """`documents` is what `Counter.add` returned for these features."""
-        sighted = milestones(documents, self._least_documents)
+        sighted = milestones(documents, self._counts)
         edges = features.edges_of(sighted)
         owners = owners_of(sighted.searchsorted(features.offsets))
         # Two hashes tell strings apart. A stamp that wraps can only undercount.
@@ -97,14 +101,14 @@ class Speller:
         keys |= span_hashes(features.text, edges, seed=1) | 1 << _STAMP_BITS
         stamps = (owners + self._n_documents).view(np.uint64) & (1 << _STAMP_BITS) - 1
         sightings = self._tally.add(keys >> _STAMP_BITS << _STAMP_BITS | stamps)
-        chosen = milestones(sightings, self._least_sightings)
+        chosen = milestones(sightings, self._sightings)
         chosen = chosen[edges[2 * chosen + 1] - edges[2 * chosen] <= LONGEST_WORD_BYTES]
         words, files = features.spell(sighted[chosen]), file_bits(file_numbers[owners[chosen]])
         self._found.append(Spellings(words, sightings[chosen].astype(np.int64), files))
         self._n_documents += len(file_numbers)
         if len(self._tally) > _MOST_IN_A_TASK:  # As with n-grams: look only at commoner ones.
             self._found, self._tally = [self.finish()], Tally(_STAMP_BITS, 2**17)
-            self._least_sightings, self._least_documents = 2, 8 * self._least_documents
+            self._counts, self._sightings = 4 * self._counts & _EVERY, _FEW - 1
 
     def finish(self) -> Spellings:
         return Spellings.union(self._found, np.maximum).bounded()

@@ -45,7 +45,7 @@ class Tally:
         return occurrences, documents
 
 
-def milestones(documents: UInt32s, least: int) -> Ints:
-    """Where what `Tally.add` returned is a power of two, and at least `least`."""
+def milestones(documents: UInt32s, wanted: int) -> Ints:
+    """Where what `Tally.add` returned is a power of two, whose bit is in `wanted`."""
     places = np.empty(len(documents) + 1, np.int64)
-    return places[: counting.list_milestones(documents, least, places)]
+    return places[: counting.list_milestones(documents, wanted, places)]

@@ -110,8 +110,11 @@ class _ScoredGrid:
             scores = self._model.scores(absent, variant, grid.alphas, grid.focuses)
             scores = scores.reshape(gaps.shape)
             np.subtract(scores, np.maximum(scores.max(1, keepdims=True), -1e300), out=gaps)
-        winners: Ints = self._gaps[:, block].argmax(2).transpose(1, 0, 2)
-        return winners
+        gaps = self._gaps[:, block]
+        winners: Ints = gaps.argmax(2)
+        if grid.alphas[0] == 0:  # A text that every class rules out has no label.
+            winners[gaps.max(2) == -np.inf] = -1
+        return winners.transpose(1, 0, 2)
 
     def fit(self, setting: int) -> Fit:
         variant, rest = divmod(setting, self._gaps.shape[3])

@@ -26,8 +26,8 @@ class Weights:
     sparse_index: UInt64s
     sparse_offsets: Ints
     sparse_classes: UInt32s
-    sparse: Float32s
-    scales: Float32s
+    sparse: Floats
+    scales: Floats
     base: Floats
 
     @classmethod
@@ -52,8 +52,8 @@ class Weights:
             dense,
         )
         sparse_rows = vocabulary.for_each_row(~is_dense)
-        sparse = terms.lift[sparse_rows].astype(np.float32)
-        sparse_scales = scales[~is_dense].astype(np.float32)
+        sparse = terms.lift[sparse_rows]
+        sparse_scales = scales[~is_dense]
         sparse *= np.repeat(sparse_scales, sizes[~is_dense])
         return cls(
             distinct,

@@ -21,7 +21,7 @@ from streamnb.sources.selection import Selection
 from streamnb.store.checkpoints import Checkpoints, Saved, key_of
 
 _UNSAVED_MERGES = 16
-_LONE_WORDS_BYTES = 16 * 2**20
+_SMALL_TASK_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Counting:
             Counter(self.features.hash_bits, expected),
             Sampler(self.features.hash_bits),
         )
-        speller = Speller(keep_lone_words=part.n_bytes <= _LONE_WORDS_BYTES)
+        speller = Speller(is_small=part.n_bytes <= _SMALL_TASK_BYTES)
         for rows, labels in part.labelled(self.request, selection, account, *inputs):
             features = extract(rows.text_columns(selection), self.features)
             documents = counter.add(features, labels)

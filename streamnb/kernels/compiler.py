@@ -11,7 +11,7 @@ from typing import Annotated, Any, ParamSpec, TypeVar, cast, get_args, get_origi
 
 import mmh3
 import numba
-from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -53,7 +53,8 @@ def _compile(function: Callable[..., Any]) -> Any:
     dispatcher = numba.njit(**_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # Nowhere is writable: compile in every process.
         dispatcher.enable_caching()
-    with event.install_listener("numba:compile", _Announcer()):
+    if not _load_cached(dispatcher, signature):
+        _announce_once()
         try:
             dispatcher.compile(signature)
         except (EOFError, pickle.UnpicklingError):  # A crash left a cache file cut short.
@@ -64,6 +65,17 @@ def _compile(function: Callable[..., Any]) -> Any:
                 raise
     dispatcher.disable_compile()
     return dispatcher
+
+
+def _load_cached(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
+    """numba's public way first imports its whole compiler, which takes a quarter of a second.
+
+    Whatever goes wrong here, a numba without these private names included, that way is next.
+    """
+    with contextlib.suppress(Exception), global_compiler_lock:
+        if compiled := dispatcher._cache._load_overload(signature, dispatcher.targetctx):
+            dispatcher.add_overload(compiled)
+    return bool(dispatcher.signatures)
 
 
 def _numba_type(hint: Any) -> Any:
@@ -81,13 +93,6 @@ def _fingerprint() -> str:
     return f"{mmh3.hash(sources, bool(numba.config.BOUNDSCHECK), signed=False):08x}"
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    announced = False
-
-    def on_start(self, _: object) -> None:
-        if not _Announcer.announced:
-            _Announcer.announced = True
-            log.info("Compiling kernels for this machine. This takes a few seconds, once.")
-
-    def on_end(self, _: object) -> None:
-        pass
+@functools.cache
+def _announce_once() -> None:
+    log.info("Compiling kernels for this machine. This takes a few seconds, once.")

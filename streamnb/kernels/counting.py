@@ -74,12 +74,12 @@ def tally(
 
 
 @kernel
-def list_milestones(documents: UInt32s, least: int, places: Out[Ints]) -> int:
-    """List where a count is a power of two, from `least` up. `places` needs a spare entry."""
+def list_milestones(documents: UInt32s, wanted: int, places: Out[Ints]) -> int:
+    """List where a count is a power of two whose bit is in `wanted`. `places` needs a spare."""
     found = uint64(0)
     for i in range(len(documents)):
         count, places[found] = int64(documents[i]), i
-        found += uint64((count >= least) & (count & count - 1 == 0))
+        found += uint64((count & wanted != 0) & (count & count - 1 == 0))
     return int64(found)  # type: ignore[no-any-return]
 
 

@@ -15,7 +15,7 @@ from streamnb.kernels.vectors import LANES, count_ones, lanes_of, load_lanes, pr
 _AHEAD = 32
 _WIDE = 128
 _TIE = 1e-6
-"""Weights are float32, so scores this close are equal."""
+"""Dense weights are float32, so scores this close are equal."""
 
 
 @kernel
@@ -113,10 +113,10 @@ def score(
     bias: Floats,
     base: Floats,
     dense: Float32s,
-    scales: Float32s,
+    scales: Floats,
     entry_offsets: Ints,
     classes: UInt32s,
-    lifts: Float32s,
+    lifts: Floats,
     scores: Out[Floats],
 ) -> None:
     """Fill each document's scores, `len(bias)` wide.
