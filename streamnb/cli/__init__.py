@@ -2,16 +2,21 @@
 
 import contextlib
 import gc
+import io
 import json
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import streamnb
 from streamnb.errors import StreamnbError, reason
 from streamnb.strings import printable
+
+if TYPE_CHECKING:
+    from streamnb.results import Result
 
 _INTERRUPTED = 130
 
@@ -39,48 +44,67 @@ def _start_lean() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000, 20, 100)  # Imports make many objects and no garbage.
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def run(arguments: Sequence[str]) -> int:
     """Returns the exit status."""
     from streamnb.cli.arguments import parse_arguments
 
-    as_json = False
+    # Read ahead of the parser, so that its errors too can be JSON.
+    reply = _Reply(as_json="--json" in takewhile(lambda word: word != "--", arguments))
     try:
-        parsed = parse_arguments(arguments)
-        if parsed:
-            name, options = parsed
-            as_json = options.pop("json", False)
-            _run_command(name, options, as_json)
+        if parsed := parse_arguments(arguments):
+            _run_command(*parsed, reply)
     except BrokenPipeError:
         pass  # Whoever read the output has all that they want.
     except KeyboardInterrupt:
         print("streamnb: stopped. Run the same command again to carry on.", file=sys.stderr)
         return _INTERRUPTED
-    except (StreamnbError, MemoryError, OSError) as error:
-        message = str(error) if isinstance(error, StreamnbError) else f"{reason(error)}."
-        if isinstance(error, MemoryError):
-            message = "Out of memory. Try fewer --workers, or a smaller --partition-mb."
-        print(f"streamnb: error: {printable(message)}", file=sys.stderr)
-        if as_json and not isinstance(error, OSError):
-            print(json.dumps({"error": message}))
-        return getattr(error, "exit_status", 1)
+    except StreamnbError as error:
+        reply.error(str(error))
+        return error.exit_status
+    except MemoryError:
+        reply.error("Out of memory. Try fewer --workers, or a smaller --partition-mb.")
+        return 1
+    except OSError as error:
+        reply.error(f"{reason(error)}.")
+        return 1
     return 0
 
 
-def _run_command(name: str, options: dict[str, Any], as_json: bool) -> None:
+class _Reply:
+    """Prints how a command ended: on standard output, unless predictions are going there."""
+
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self.stream = sys.stdout
+
+    def result(self, result: "Result") -> None:
+        from streamnb.cli.rendering import describe
+
+        text = json.dumps(result.to_dict()) if self.as_json else describe(result)
+        print(text, file=self.stream, flush=True)
+
+    def error(self, message: str) -> None:
+        print(f"streamnb: error: {printable(message)}", file=sys.stderr)
+        if self.as_json:
+            with contextlib.suppress(OSError):  # That stream may be what failed.
+                print(json.dumps({"error": message}), file=self.stream, flush=True)
+
+
+def _run_command(name: str, options: dict[str, Any], reply: _Reply) -> None:
     from streamnb.cli.messages import showing_messages
-    from streamnb.cli.rendering import describe
+    from streamnb.options.commands import ClassifyOptions
     from streamnb.options.parsing import parse_command
 
+    reply.as_json = options.pop("json", False)
     # Checked here too, so that a mistake is named before the slow imports.
-    output = getattr(parse_command(name, options), "output", "")
-    rows_go_to_stdout = name == "classify" and output in (None, "-")
-    if rows_go_to_stdout:
+    checked = parse_command(name, options)
+    if isinstance(checked, ClassifyOptions) and checked.output in (None, "-"):
         options["output"] = "-"
+        reply.stream = sys.stderr
     with showing_messages():
         result = getattr(streamnb, name)(**options)
-    stream = sys.stderr if rows_go_to_stdout else sys.stdout
-    text = json.dumps(result.to_dict()) if as_json else "\n".join(map(printable, describe(result)))
-    print(text, file=stream)
+    reply.result(result)

@@ -1,110 +1,103 @@
-"""Build the command line from the options classes."""
+"""Parse the command line into the options that were given.
+
+Values stay as they were typed. The options classes convert and check them, so that a flag, a
+TOML key and a Python keyword accept the same values.
+"""
 
 import inspect
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, get_args, get_origin
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
-from cyclopts import App, CycloptsError, Group, Parameter
-from pydantic.fields import FieldInfo
+from cyclopts import App, CycloptsError, Group, Parameter, UnknownOptionError
 
+from streamnb.cli import manual
 from streamnb.errors import UsageError
-from streamnb.options import groups
-from streamnb.options.commands import COMMANDS, Command
-from streamnb.options.parsing import flag_of
+from streamnb.options.commands import COMMANDS
 from streamnb.version import __version__
 
-_OWN = Group("Options", sort_key=1)
-_ARGUMENTS = Group("Argument", sort_key=0)
 _GROUPS = {
-    name: group
-    for place, (title, kind) in enumerate(groups.GROUPS.items(), 2)
-    for group in [Group(title.capitalize(), sort_key=place)]
-    for name in kind.model_fields
+    section: Group(section.capitalize(), sort_key=place)
+    for place, section in enumerate(manual.SECTIONS)
 }
-_SPELT_AS: dict[str, Any] = {
-    "inputs": tuple[str, ...],
-    "scheduler": str,
-    "prior": str,
-    "shard": str,
-    "document": str,
-}
-"""Options that Python may also give as objects."""
+_REPEATED_TYPE = list[str]
+_FIXED_TYPES: list[Any] = [bool, str, tuple[str, str], tuple[str, str, str]]
+"""By the number of values that a flag takes."""
 
 
 def parse_arguments(arguments: Sequence[str]) -> tuple[str, dict[str, Any]] | None:
-    """The command and the options that were given; None if help was printed instead."""
-    app = App(
-        name="streamnb",
-        help="Naive Bayes text classification for corpora larger than memory.",
-        version=__version__,
-        help_format="plaintext",
-    )
-    asked = arguments[0] if arguments else None
-    names = [asked] if asked in COMMANDS else list(COMMANDS)
-    for place, name in enumerate(names):
-        stub = _stub(COMMANDS[name] if name == asked else None)
-        app.command(
-            stub, name=name, help=inspect.cleandoc(COMMANDS[name].__doc__ or ""), sort_key=place
-        )
+    """The command and its options; None if the help or the version was printed instead."""
+    command = arguments[0] if arguments and arguments[0] in COMMANDS else None
+    receiver = _receiver(manual.options_of(command) if command else [])
+    app = _app(command, receiver)
     try:
         function, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
-        hint = f"streamnb {asked} --help" if asked in COMMANDS else "streamnb --help"
-        raise UsageError(f"{' '.join(str(error).split())} See `{hint}`.") from None
-    if not hasattr(function, "is_stub"):
-        function(*bound.args, **bound.kwargs)
-        return None
-    return names[0], dict(bound.arguments)
+        raise _usage_error(error, command) from None
+    if command and function is receiver:
+        return command, dict(bound.arguments)
+    function(*bound.args, **bound.kwargs)
+    return None
 
 
-def _stub(kind: type[Command] | None) -> Any:
-    """A function that is never called, whose signature tells cyclopts the options."""
-
-    def stub() -> None: ...
-
-    parameters = []
-    if kind:
-        argument = kind.positional[0] if kind.positional[0] != "model" else None
-        own = [name for name in kind.model_fields if name not in _GROUPS and name != argument]
-        first = [name for name in ("model", "output") if name in own]
-        names = dict.fromkeys([*filter(None, [argument]), *first, *own, *kind.model_fields])
-        parameters = [_parameter(name, kind.model_fields[name], name == argument) for name in names]
-        as_json = FieldInfo(
-            annotation=bool, default=False, description="Print the result as one JSON object."
-        )
-        parameters.append(_parameter("json", as_json, False))
-    stub.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    stub.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    stub.is_stub = True  # type: ignore[attr-defined]
-    return stub
-
-
-def _parameter(name: str, field: FieldInfo, is_argument: bool) -> inspect.Parameter:
-    """None is required here, since a config file may give it."""
-    hint = _SPELT_AS.get(name) or _bare(field.annotation)
-    is_many = get_args(hint)[1:] == (...,)
-    default = None if field.is_required() else field.default
-    shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
-    has_default = shown not in (None, "") and hint is not bool
-    flag = Parameter(
-        name=name.strip("_").upper() if is_argument else flag_of(name),
-        help=f"{field.description}{f' [default: {shown}]' if has_default else ''}",
-        group=_ARGUMENTS if is_argument else _GROUPS.get(name, _OWN),
-        negative=None if default is True else (),
-        show_default=False,
+def _app(command: str | None, receiver: Callable[[], None]) -> App:
+    """Only the command that was named is built in full, which shortens every start."""
+    app = App(
+        name="streamnb",
+        help="Naive Bayes text classification for corpora larger than memory.",
+        usage="Usage: streamnb COMMAND [ARGUMENT...] --model DIR [OPTIONS]",
+        help_epilogue=None if command else "`streamnb COMMAND --help` lists a command's options.",
+        help_format="plaintext",
+        version=__version__,
+        # Otherwise `rollback --version 3` would print ours, and succeed.
+        version_flags=() if command else "--version",
     )
-    if is_argument and is_many:
+    for place, name in enumerate([command] if command else COMMANDS):
+        usage = f"Usage: {manual.usage_of(name)}" if command else None
+        description = manual.description_of(name)
+        app.command(
+            receiver, name=name, usage=usage, help=description, sort_key=place, version_flags=()
+        )
+    return app
+
+
+def _usage_error(error: CycloptsError, command: str | None) -> UsageError:
+    problem = " ".join(str(error).split())
+    if isinstance(error, UnknownOptionError) and command in ("explain", "words", "generate"):
+        problem += " A text that starts with a dash goes last, after `--`."
+    return UsageError(f"{problem} See `streamnb {f'{command} ' if command else ''}--help`.")
+
+
+def _receiver(options: Sequence[manual.Option]) -> Callable[[], None]:
+    """A function that is never called: its signature is how cyclopts learns the options."""
+
+    def receiver() -> None: ...
+
+    parameters = [_parameter(option) for option in options]
+    vars(receiver)["__signature__"] = inspect.Signature(parameters)
+    receiver.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return receiver
+
+
+def _parameter(option: manual.Option) -> inspect.Parameter:
+    """Nothing is required here, since a config file may give it."""
+    is_argument = option.section == manual.ARGUMENT
+    details = Parameter(
+        name=option.placeholder if is_argument else option.flag,
+        metavar=option.placeholder or None,
+        help=option.help,
+        group=_GROUPS[option.section],
+        negative=None if option.is_on_by_default else (),
+        show_default=False,
+        json_list=False,
+    )
+    if is_argument and option.is_repeatable:
         return inspect.Parameter(
-            name, inspect.Parameter.VAR_POSITIONAL, annotation=Annotated[str | None, flag]
+            option.name, inspect.Parameter.VAR_POSITIONAL, annotation=Annotated[str, details]
         )
     kind = inspect.Parameter.POSITIONAL_ONLY if is_argument else inspect.Parameter.KEYWORD_ONLY
-    optional = (list[str] if is_many else hint) | None
-    return inspect.Parameter(name, kind, default=None, annotation=Annotated[optional, flag])
+    n_values = len(option.placeholder.split())
+    hint = _REPEATED_TYPE if option.is_repeatable else _FIXED_TYPES[n_values]
 
-
-def _bare(hint: Any) -> Any:
-    """Without validators and None: cyclopts only converts, and the options class checks."""
-    origin, inner = get_origin(hint), get_args(hint)
-    if origin is tuple:
-        return tuple[*(item if item is ... else _bare(item) for item in inner)]  # type: ignore[misc]
-    return hint if origin in (None, Literal) else _bare(inner[0])
+    return inspect.Parameter(
+        option.name, kind, default=None, annotation=Annotated[hint | None, details]
+    )

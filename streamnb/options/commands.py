@@ -21,16 +21,32 @@ from streamnb.options.groups import (
 
 
 def _as_shard(value: Any) -> Any:
+    """N/N is 0/N, so that a job array may count from 0 or from 1."""
     if value is None:
         return None
-    text = value if isinstance(value, str) else "/".join(map(str, value))
+    text = "/".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     match = re.fullmatch(r"(\d+)/([1-9]\d*)", text)
     if not match or int(match[1]) > int(match[2]):
-        raise ValueError("should look like 3/16")
+        raise ValueError("should be I/N with I from 0 to N, such as 3/16")
     return int(match[1]) % int(match[2]), int(match[2])
 
 
+def _as_document(value: Any) -> Any:
+    """An id may be a whole number."""
+    return str(value) if type(value) is int else value
+
+
 Positive = Annotated[Integer, Field(ge=1)]
+
+_ARGUMENT_NAMES = {
+    "class_": "CLASS",
+    "document": "TEXT",
+    "inputs": "INPUT",
+    "models": "MODEL",
+    "targets": "BATCH_OR_FILE",
+    "version": "VERSION",
+    "words": "WORD",
+}
 
 
 class Command(Options):
@@ -41,6 +57,11 @@ class Command(Options):
     """The model directory: a path or a URL."""
     config: Location | None = None
     """TOML file of options. Those given directly win."""
+
+    @classmethod
+    def argument_name(cls, name: str) -> str | None:
+        """What usage lines call this option, if it is the command's argument and has no flag."""
+        return _ARGUMENT_NAMES.get(name) if name in cls.positional[:1] else None
 
 
 class Reads(Command):
@@ -57,7 +78,7 @@ class TakesInput(Command, InputOptions, ExecutionOptions):
     positional = ("inputs", "model")
 
     inputs: Any = ()
-    """Files, directories or globs; `-` for standard input; in Python also a frame."""
+    """Files, directories or globs; `-` for standard input. In Python, also a frame."""
     bad_rows: Location | None = None
     """JSONL file in which to list skipped rows. By default, in the model or by the output."""
 
@@ -84,7 +105,7 @@ class TrainOptions(Learns, FeatureOptions, ScoringOptions):
     keep_words: bool = True
     """Store the spellings of recurring words."""
     shard: Annotated[tuple[int, int] | None, BeforeValidator(_as_shard)] = None
-    """I/N: learn only the Ith of N shares of the files, to `merge` later."""
+    """Learn one of N shares of the files, to `merge` later. I runs from 0 to N-1, or 1 to N."""
 
 
 class UpdateOptions(Learns, ScoringOptions):
@@ -98,7 +119,7 @@ class UpdateOptions(Learns, ScoringOptions):
     keep_batches: Positive | None = None
     """Keep only this many update batches, besides the founding one."""
     check: Locations = ()
-    """Holdout files. Publish nothing, and exit with 3, if accuracy on them falls."""
+    """Holdout: publish nothing, and exit with 3, if accuracy on it falls. Quote a glob."""
     max_drop: Number = Field(default=0.01, ge=0, le=1)
     """The fall in accuracy that --check allows; 0.01 is one point."""
 
@@ -195,15 +216,16 @@ class PredictionOptions(Options):
 class ClassifyOptions(Reads, TakesInput, PredictionOptions):
     """Label documents: one row for each, in input order.
 
-    A rerun into a directory scores only what is missing or changed. In Python, with no
-    `output` the predictions themselves are returned, in the kind of frame that was given (an
-    Arrow table for files); otherwise a `Classified` summary is.
+    A rerun into a directory scores only what is missing or changed.
+
+    In Python, with no `output` the predictions themselves are returned, in the kind of frame that
+    was given (an Arrow table for files); otherwise a `Classified` summary is.
     """
 
     positional = ("inputs", "model", "output")
 
     output: Location | None = None
-    """A .parquet or .jsonl file, a directory of parts, or `-` for JSONL on standard output."""
+    """A .parquet or .jsonl file, a directory of parts, or `-` (the default) for standard output."""
     overwrite: bool = False
     """Replace output that another run made."""
 
@@ -243,12 +265,10 @@ class ExplainOptions(Reads, InputOptions):
 
     positional = ("document", "model")
 
-    document: Annotated[
-        str | list[str], BeforeValidator(lambda value: str(value) if type(value) is int else value)
-    ]
+    document: Annotated[str | list[str], BeforeValidator(_as_document)]
     """The text; or, with --from, the id of a document."""
     from_: Locations = ()
-    """Input in which to find the document."""
+    """File, directory or glob in which to find the document. Repeatable."""
 
 
 class WordsOptions(Reads):

@@ -1,6 +1,8 @@
 """The groups of options that several commands share."""
 
 import codecs
+import contextlib
+import math
 import operator
 import os
 from collections.abc import Mapping, Sequence
@@ -29,30 +31,34 @@ def _as_assignments(value: Any) -> Any:
     """Spell a mapping the way the command line does."""
     if not isinstance(value, Mapping):
         return _one_or_many(value)
-    choices = {key: v if isinstance(v, list | tuple | set) else [v] for key, v in value.items()}
-    return [f"{key}={choice}" for key in choices for choice in choices[key]]
+    assignments = []
+    for column, wanted in value.items():
+        choices = wanted if isinstance(wanted, list | tuple | set) else [wanted]
+        if not choices:  # No condition at all would keep every row.
+            raise ValueError(f"should give at least one value for {column}")
+        assignments += [f"{column}={choice}" for choice in choices]
+    return assignments
 
 
 def _check_conditions(conditions: tuple[str, ...]) -> tuple[str, ...]:
-    if any(not all(map(str.strip, item.partition("="))) for item in conditions if item):
-        raise ValueError("should look like COLUMN=VALUE")
-    return tuple(sorted({item for item in conditions if item}))
+    """An empty condition is dropped: `--where ''` is how `update` sheds the model's own."""
+    given = sorted(set(conditions) - {""})
+    for condition in given:
+        column, _, value = condition.partition("=")
+        if not column.strip() or not value.strip():
+            raise ValueError("should look like COLUMN=VALUE")
+    return tuple(given)
 
 
 def _check_prior(prior: Any) -> Any:
     if prior is None or prior in ("smoothed", "empirical", "uniform"):
         return prior
-    try:
-        pairs = (
-            prior.items()
-            if isinstance(prior, Mapping)
-            else [item.rsplit("=", 1) for item in prior.split(",")]
-        )
-        weights = {str(label).strip(): float(weight) for label, weight in pairs}
-        if weights and all(0 < weight < float("inf") for weight in weights.values()):
+    with contextlib.suppress(AttributeError, TypeError, ValueError):
+        if isinstance(prior, str):
+            prior = dict(item.rsplit("=", 1) for item in prior.split(","))
+        weights = {str(label).strip(): float(weight) for label, weight in prior.items()}
+        if weights and all(0 < weight < math.inf for weight in weights.values()):
             return weights
-    except (AttributeError, TypeError, ValueError):
-        pass
     raise ValueError(
         "should be smoothed, empirical, uniform, or positive weights such as spam=1,ham=9"
     )
@@ -111,11 +117,11 @@ class InputOptions(Options):
     text: Annotated[Names, Field(min_length=1)] = ("text",)
     """Column of text, or of lists of ready-made features. Repeatable; dotted for nested."""
     label: Name = "label"
-    """Column, or `KEY=VALUE` directory, that holds the label."""
+    """Column that holds the label, or the KEY of `KEY=VALUE` directories."""
     id: Name | None = None
     """Column that names each document. By default `id`, if it is there."""
     where: Conditions = ()
-    """Keep rows where COLUMN=VALUE. Repeatable: any value given for a column, every column."""
+    """Keep matching rows. Repeatable: each column named must have one of its values."""
     split: Literal["train", "dev", "test", "all"] = "all"
     """Keep one part of a three-way split by a hash of the text."""
     split_shares: tuple[Number, Number, Number] = (80, 10, 10)
@@ -190,7 +196,7 @@ class ExecutionOptions(Options):
     workers: Annotated[Integer, Field(ge=1, le=4096)] | None = None
     """Threads to use. By default, one for each core."""
     scheduler: Annotated[Any, BeforeValidator(_as_path)] = None
-    """Run on a Dask cluster: its address or scheduler file, or in Python a `Client`."""
+    """Run on a Dask cluster: its address or scheduler file. In Python, also a `Client`."""
     partition_mb: Annotated[Number, Field(gt=0)] | None = None
     """Megabytes of input files for each task. By default it follows the input's size."""
 

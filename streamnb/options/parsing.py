@@ -15,76 +15,114 @@ from streamnb.options.groups import GROUPS, Options
 
 T = TypeVar("T", bound=Options)
 
+_SECTIONS: dict[str, type[Options]] = {**GROUPS, **COMMANDS}
+_EVERY_OPTION = {name for kind in COMMANDS.values() for name in kind.model_fields} - {"config"}
+_PLAINER = {
+    "bool_parsing": "should be true or false",
+    "bool_type": "should be true or false",
+    "float_parsing": "should be a number",
+    "float_type": "should be a number",
+    "int_from_float": "should be a whole number",
+    "int_parsing": "should be a whole number",
+    "int_type": "should be a whole number",
+    "missing": "has too few values",
+    "string_too_short": "should not be empty",
+    "string_type": "should be text",
+    "too_long": "has too many values",
+    "too_short": "should not be empty",
+    "tuple_type": "should be a list",
+}
+"""By pydantic's type of error, where its own message speaks of Python."""
+
 
 def flag_of(name: str) -> str:
     return "--" + name.rstrip("_").replace("_", "-")
 
 
 def parse_command(command: str, given: Mapping[str, Any]) -> Command:
-    """A None counts as not given."""
+    """A None counts as not given. What is given beats what the config file says."""
     given = {name: value for name, value in given.items() if value is not None}
     path = given.get("config")
-    from_file = (
-        _read_config(os.fspath(path), command) if isinstance(path, str | os.PathLike) else {}
-    )
+    is_path = isinstance(path, str | os.PathLike) and path != ""
+    from_file = _read_config(os.fspath(given["config"]), command) if is_path else {}
     origins = dict.fromkeys(from_file.keys() - given.keys(), f"{path}: ")
     return parse(COMMANDS[command], from_file | given, origins)
 
 
-def parse(kind: type[T], given: Mapping[str, Any], origins: Mapping[str, str] = {}) -> T:
+def parse(kind: type[T], given: Mapping[str, Any], origins: Mapping[str, str] | None = None) -> T:
+    """`origins` starts the message about an option that was not given directly."""
     for name in given:
         if name not in kind.model_fields:
-            raise _unknown("", name, kind.model_fields)
+            raise UsageError(f"Unknown option '{name}'.{_suggestion(name, kind.model_fields)}")
     try:
         return kind(**given)
     except ValidationError as error:
         first = error.errors()[0]
     problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if not first["loc"]:
+    if not first["loc"]:  # A rule about several options, which names them itself.
         raise UsageError(f"{problem}.")
     name = str(first["loc"][0])
+    argument = kind.argument_name(name) if issubclass(kind, Command) else None
+    called = argument or flag_of(name)
     if name not in given:
-        is_argument = name != "model" and name in getattr(kind, "positional", ())[:1]
-        raise UsageError(
-            f"{name.strip('_').upper() if is_argument else flag_of(name)} is required."
-        )
-    shown = repr(given[name])[:80]
-    raise UsageError(f"{origins.get(name, '')}{flag_of(name)} {shown}: {problem}.")
+        raise UsageError(f"{called} is required.")
+    origin, problem = (origins or {}).get(name, ""), _PLAINER.get(first["type"], problem)
+    raise UsageError(f"{origin}{called} {_shown(given[name])}: {problem}.")
+
+
+def _shown(value: Any) -> str:
+    values = value if isinstance(value, list | tuple) and value else [value]
+    return " ".join(map(repr, values))[:80]
 
 
 def _read_config(path: str, command: str) -> dict[str, Any]:
-    """Keys at the top, or under a group's name, serve every command that has the option."""
-    try:
-        document = tomllib.loads(locations.read(locations.absolute(path)).decode("utf-8-sig"))
-    except StorageError as error:
-        raise UsageError(str(error)) from None
-    except ValueError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.") from None
-    every = {name for kind in COMMANDS.values() for name in kind.model_fields} - {"config"}
+    """A command's section beats the groups' sections, which beat the keys at the top.
+
+    Every section is checked, so that a mistake shows on the first run of any command.
+    """
+    document = _load_toml(path)
     sections = {
-        name: document.pop(name)
-        for name in (*GROUPS, *COMMANDS)
-        if isinstance(document.get(name), dict)
+        title: document.pop(title) for title in _SECTIONS if isinstance(document.get(title), dict)
     }
-    options = _checked_keys(document, every, f"{path}: ", (*GROUPS, *COMMANDS))
-    for name, section in sections.items():
-        keys = _checked_keys(section, (GROUPS | COMMANDS)[name].model_fields, f"{path} [{name}]: ")
-        if name in GROUPS or name == command:
+    options = _checked_keys(document, _EVERY_OPTION, path)
+    for title, section in sections.items():
+        keys = _checked_keys(section, _SECTIONS[title].model_fields, f"{path} [{title}]")
+        if title in GROUPS or title == command:
             options |= keys
     return {name: options[name] for name in options if name in COMMANDS[command].model_fields}
 
 
-def _checked_keys(
-    section: Mapping[str, Any], known: Collection[str], origin: str, others: Collection[str] = ()
-) -> dict[str, Any]:
-    names = {name.rstrip("_"): name for name in known}
-    for key in section:
-        if key.replace("-", "_") not in names:
-            raise _unknown(origin, key, [*names, *others])
-    return {names[key.replace("-", "_")]: value for key, value in section.items()}
+def _load_toml(path: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(locations.read(locations.absolute(path)).decode("utf-8-sig"))
+    except StorageError as error:
+        raise UsageError(str(error)) from None
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
 
 
-def _unknown(origin: str, name: str, known: Collection[str]) -> UsageError:
+def _checked_keys(section: Mapping[str, Any], known: Collection[str], where: str) -> dict[str, Any]:
+    """The section by option name. A key is spelt as its flag is, or with underscores."""
+    names = {name.rstrip("_"): name for name in known if name != "config"}
+    options = {}
+    for key, value in section.items():
+        name = names.get(key.replace("-", "_"))
+        if name is None:
+            raise UsageError(f"{where}: {_fault_of_key(key, value, names)}")
+        if name in options:
+            raise UsageError(f"{where}: '{key}' is given twice.")
+        options[name] = value
+    return options
+
+
+def _fault_of_key(key: str, value: Any, known: Collection[str]) -> str:
+    if key.replace("-", "_") in _EVERY_OPTION:
+        return f"'{key}' does not belong here. Keys for every command go above the first section."
+    if isinstance(value, dict):
+        return f"unknown section [{key}].{_suggestion(key, [*_SECTIONS, *known])}"
+    return f"unknown option '{key}'.{_suggestion(key, known)}"
+
+
+def _suggestion(name: str, known: Collection[str]) -> str:
     close = difflib.get_close_matches(name, known, 1)
-    advice = f" Did you mean '{close[0]}'?" if close else ""
-    return UsageError(f"{origin}{'unknown' if origin else 'Unknown'} option '{name}'.{advice}")
+    return f" Did you mean '{close[0]}'?" if close else ""
