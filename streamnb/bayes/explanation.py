@@ -3,16 +3,18 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from streamnb.bayes.classifier import Classifier, Posterior, blocks, temperatures
-from streamnb.bayes.variants import Vocabulary, counts_documents
+from streamnb.bayes.variants import Vocabulary, counts_documents, log_of_total
 from streamnb.features.extraction import Features
-from streamnb.kernels.arrays import Floats, Ints, UInt32s
+from streamnb.kernels.arrays import Flags, Floats, Ints, UInt32s
 from streamnb.results import Result
 
 _MOST_TERMS = 5_000_000
+"""Words times classes. Past this, words have terms only for the likeliest classes."""
 
 
 @dataclass(frozen=True)
@@ -62,60 +64,70 @@ def log_orderings(counts: Iterable[int]) -> float:
     return math.lgamma(sum(repeats) + 1) - sum(math.lgamma(count + 1) for count in repeats)
 
 
+class _Bag(NamedTuple):
+    """A document's distinct features, in order of first appearance."""
+
+    words: list[str]
+    buckets: UInt32s
+    counts: Ints
+    places: Ints
+    """In the vocabulary, or -1."""
+
+    @classmethod
+    def of(cls, features: Features, vocabulary: Vocabulary, hash_bits: int) -> "_Bag":
+        buckets = features.buckets(hash_bits)
+        _, firsts, counts = np.unique(buckets, return_index=True, return_counts=True)
+        firsts, counts = np.sort(firsts), counts[np.argsort(firsts)]
+        places = vocabulary.find(buckets[firsts].astype(np.int64))
+        return cls(features.spell(firsts).to_pylist(), buckets[firsts], counts, places)
+
+    @property
+    def is_known(self) -> Flags:
+        return self.places >= 0
+
+
 def explain_features(
     features: Features, classifier: Classifier, vocabulary: Vocabulary, hash_bits: int
 ) -> Explanation:
     labels, settings = classifier.labels, classifier.settings
-    buckets = features.hashes & np.uint32((1 << hash_bits) - 1)
-    _, firsts, counts = np.unique(buckets, return_index=True, return_counts=True)
-    firsts, counts = np.sort(firsts), counts[np.argsort(firsts)]
-    places = vocabulary.find(buckets[firsts].astype(np.int64))
-    is_known = places >= 0
-
-    scores, known = classifier.scores(features.hashes, features.offsets)
-    found = Posterior.of(scores, known, len(labels), settings)
-    best = int(found.best[0])
-    others = [c for c in np.argsort(-scores[0, : len(labels)], kind="stable").tolist() if c != best]
-    ranking = [best, *others] if best >= 0 else others
+    bag = _Bag.of(features, vocabulary, hash_bits)
+    padded, known = classifier.scores(features.hashes, features.offsets)
+    found = Posterior.of(padded, known, len(labels), settings)
+    scores, best = padded[0, : len(labels)], found.best.item()
+    ranking = sorted(range(len(labels)), key=lambda c: (c != best, -scores[c]))
     bias = classifier.bias if known[0] else classifier.log_prior
-    temperature = temperatures(known, settings).item()
-    times = is_known * (1 if counts_documents(settings.variant) else counts)
-    shown = ranking[: max(_MOST_TERMS // max(len(firsts), 1), 2)]
-    terms, running = _running_terms(classifier, buckets[firsts], times, bias, known, shown)
-    with np.errstate(invalid="ignore"):
-        evidence = terms[:, 0] - terms[:, min(1, len(shown) - 1)]
-    evidence[np.isnan(evidence)] = 0
-
-    coefficient = log_orderings(counts[is_known].tolist())
-    likelihoods = _log_likelihoods(vocabulary, places[is_known], counts[is_known], settings.alpha)
-    columns = (counts, is_known, evidence, running, terms)
-    names = [labels[c] for c in shown]
-    words = [
-        WordEvidence(word, *facts, dict(zip(names, row, strict=True)))
-        for word, *facts, row in zip(
-            features.spell(firsts).to_pylist(), *(c.tolist() for c in columns), strict=True
-        )
-    ]
-    by_class = np.stack(
-        [
-            np.exp(classifier.log_prior),
-            bias,
-            scores[0, : len(labels)],
-            likelihoods + coefficient,
-            found.probabilities[0],
-        ]
-    )
+    coefficient = log_orderings(bag.counts[bag.is_known].tolist())
+    likelihoods = _log_likelihoods(vocabulary, bag, settings.alpha) + coefficient
+    priors = np.exp(classifier.log_prior)
+    by_class = np.stack([priors, bias, scores, likelihoods, found.probabilities[0]])
     return Explanation(
-        labels[best] if best >= 0 else None,
-        labels[others[0]] if others and best >= 0 else None,
-        found.confidence().item() if best >= 0 else None,
-        known.item(),
-        settings.variant,
-        temperature,
-        coefficient,
-        words,
-        [ClassEvidence(labels[c], *by_class[:, c].tolist()) for c in ranking],
+        prediction=labels[best] if best >= 0 else None,
+        runner_up=labels[ranking[1]] if best >= 0 and len(labels) > 1 else None,
+        probability=found.confidence().item() if best >= 0 else None,
+        known_features=known.item(),
+        variant=settings.variant,
+        temperature=temperatures(known, settings).item(),
+        log_coefficient=coefficient,
+        words=_word_evidence(classifier, bag, bias, known, ranking),
+        classes=[ClassEvidence(labels[c], *by_class[:, c].tolist()) for c in ranking],
     )
+
+
+def _word_evidence(
+    classifier: Classifier, bag: _Bag, bias: Floats, known: Ints, ranking: list[int]
+) -> list[WordEvidence]:
+    shown = ranking[: max(_MOST_TERMS // max(len(bag.words), 1), 2)]
+    names = [classifier.labels[c] for c in shown]
+    times = bag.is_known * (1 if counts_documents(classifier.settings.variant) else bag.counts)
+    terms, running = _running_terms(classifier, bag.buckets, times, bias, known, shown)
+    winner, runner_up = terms[:, 0], terms[:, min(1, len(shown) - 1)]
+    # A word that rules out both says nothing between them.
+    evidence = np.subtract(winner, runner_up, out=np.zeros(len(terms)), where=winner != runner_up)
+    columns = (column.tolist() for column in (bag.counts, bag.is_known, evidence, running, terms))
+    return [
+        WordEvidence(word, count, is_known, odds, so_far, dict(zip(names, row, strict=True)))
+        for word, count, is_known, odds, so_far, row in zip(bag.words, *columns, strict=True)
+    ]
 
 
 def _running_terms(
@@ -144,7 +156,9 @@ def _running_terms(
     return terms, running
 
 
-def _log_likelihoods(vocabulary: Vocabulary, places: Ints, counts: Ints, alpha: float) -> Floats:
+def _log_likelihoods(vocabulary: Vocabulary, bag: _Bag, alpha: float) -> Floats:
+    """Of one ordering of the known words, under each class's multinomial estimate."""
+    places, counts = bag.places[bag.is_known], bag.counts[bag.is_known]
     occurrences = vocabulary.table.occurrences
     totals = vocabulary.class_sums(occurrences) + alpha * len(vocabulary)
     repeats = np.zeros(len(vocabulary), np.int64)
@@ -153,5 +167,5 @@ def _log_likelihoods(vocabulary: Vocabulary, places: Ints, counts: Ints, alpha: 
     unseen = counts.sum() - vocabulary.class_sums(repeats)
     sums = vocabulary.class_sums(repeats * np.log(occurrences + alpha))
     sums += unseen * math.log(alpha) if alpha else np.where(unseen > 0, -np.inf, 0)
-    likelihoods: Floats = sums - counts.sum() * np.log(np.where(totals > 0, totals, 1))
+    likelihoods: Floats = sums - counts.sum() * log_of_total(totals)
     return likelihoods

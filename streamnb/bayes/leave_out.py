@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.bayes.classifier import Posterior
-from streamnb.bayes.variants import Vocabulary, counts_documents, prior_weights
+from streamnb.bayes.variants import Vocabulary, counts_documents, log_of_total, prior_weights
 from streamnb.kernels import leave_out as kernels
 from streamnb.kernels.arrays import (
     Flags,
     Floats,
     Ints,
+    UInt32s,
     offsets_of,
     owners_of,
     run_offsets,
@@ -40,7 +41,7 @@ class Bags(NamedTuple):
     repeats: Ints
 
     @classmethod
-    def of(cls, buckets: Ints, offsets: Ints, vocabulary: Vocabulary) -> "Bags":
+    def of(cls, buckets: UInt32s, offsets: Ints, vocabulary: Vocabulary) -> "Bags":
         # Looking buckets up in sorted order is several times faster.
         pairs = np.sort(buckets.astype(np.int64) << 32 | owners_of(offsets))
         runs = run_offsets(pairs)
@@ -93,17 +94,24 @@ class Absent:
         return self.sizes <= 0
 
 
+class _Totals(NamedTuple):
+    by_word: Ints
+    by_class: Floats
+
+    @classmethod
+    def of(cls, counts: Ints, vocabulary: Vocabulary) -> "_Totals":
+        return cls(run_sums(counts, vocabulary.offsets), vocabulary.class_sums(counts))
+
+
 class LeaveOut:
+    """`without` takes documents out once, and `scores` then tries any settings on them."""
+
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
         """`vocabulary` must have applied the `min_documents` of `settings`."""
         self.vocabulary, self._settings = vocabulary, settings
         self._sizes = vocabulary.table.class_documents
-        self._totals = {
-            by_document: (run_sums(counts, vocabulary.offsets), vocabulary.class_sums(counts))
-            for by_document, counts in enumerate(
-                (vocabulary.table.occurrences, vocabulary.table.documents)
-            )
-        }
+        self._occurrences = _Totals.of(vocabulary.table.occurrences, vocabulary)
+        self._documents = _Totals.of(vocabulary.table.documents, vocabulary)
         self._absences: dict[tuple[int, bytes], Floats] = {}
 
     def without(self, bags: Bags, copies: Copies, focused: bool) -> Absent:
@@ -116,7 +124,7 @@ class LeaveOut:
             vocabulary.offsets,
             vocabulary.classes,
             vocabulary.table.documents,
-            *self._totals[True],
+            *self._documents,
             self._sizes,
             self._settings.min_documents,
             focused,
@@ -152,34 +160,39 @@ class LeaveOut:
         favour = absent.favour[:, None]
         scales = np.where(favour < 0, -1.0, np.abs(favour) ** powers)
         # With alpha 0 the log of nothing stands as 0, and `_excluded` rules classes out.
-        smoothed = np.arange(kernels.LOG_TABLE_ROWS)[:, None] + lanes
-        logs = np.log(np.where(smoothed > 0, smoothed, 1))
+        logs = log_of_total(np.arange(kernels.LOG_TABLE_ROWS)[:, None] + lanes)
+        lifts, lost = self._sum_terms(absent, variant, scales, lanes, logs)
+        scores = lifts[:, :, : len(focuses), : len(alphas)]
+        bias, base = self._bias_and_base(absent, variant, lanes[: len(alphas)], lost)
         repeats = self._repeats(absent, variant)
-        sums, lost = self._sum_terms(absent, variant, scales, lanes, logs)
-
-        lanes, n_words = lanes[: len(alphas)], absent.n_words[:, None, None]
-        sums = sums[:, :, : len(focuses), : len(alphas)]
-        sizes, bias = np.maximum(absent.sizes, 1)[:, :, None], absent.log_prior[:, :, None]
-        totals = (self._totals[counts_documents(variant)][1] - lost)[:, :, None]
-        if variant in COMPLEMENTS:
-            elsewhere = totals.sum(1, keepdims=True) - totals
-            base = _log_of_total(elsewhere + lanes * n_words)
-            bias = np.where(absent.is_gone[:, :, None], -np.inf, 0)
-        elif variant == "bernoulli":
-            base = -np.log(sizes + lanes)
-            bias = bias + n_words * np.log1p(-lanes / (sizes + 2 * lanes))
-            bias += self._absence_sums(absent, lanes)
-        elif variant == "presence":
-            base = -np.log(sizes + 2 * lanes)
-        else:
-            base = -_log_of_total(totals + lanes * n_words)
         for focus in range(len(focuses)):
             length = absent.bags.sums(repeats * np.maximum(scales[:, focus], 0))
-            sums[:, :, focus] += length[:, None, None] * base + bias
+            scores[:, :, focus] += length[:, None, None] * base + bias
         if alphas[0] == 0:
-            sums[self._excluded(absent)] = -np.inf
-        sums[absent.known == 0] = absent.log_prior[absent.known == 0, :, None, None]
-        return sums
+            scores[self._excluded(absent)] = -np.inf
+        scores[absent.known == 0] = absent.log_prior[absent.known == 0, :, None, None]
+        return scores
+
+    def _bias_and_base(
+        self, absent: Absent, variant: Variant, alphas: Floats, lost: Floats
+    ) -> tuple[Floats, Floats]:
+        """As in `variants.Terms`; both broadcast to (documents, classes, alphas)."""
+        n_words = absent.n_words[:, None, None]
+        sizes, bias = np.maximum(absent.sizes, 1)[:, :, None], absent.log_prior[:, :, None]
+        if variant == "bernoulli":
+            bias = bias + n_words * np.log1p(-alphas / (sizes + 2 * alphas))
+            return bias + self._absence_sums(absent, alphas), -np.log(sizes + alphas)
+        if variant == "presence":
+            return bias, -np.log(sizes + 2 * alphas)
+        totals = (self._totals(variant).by_class - lost)[:, :, None]
+        if variant in COMPLEMENTS:
+            elsewhere = totals.sum(1, keepdims=True) - totals
+            bias = np.where(absent.is_gone[:, :, None], -np.inf, 0)
+            return bias, log_of_total(elsewhere + alphas * n_words)
+        return bias, -log_of_total(totals + alphas * n_words)
+
+    def _totals(self, variant: Variant) -> _Totals:
+        return self._documents if counts_documents(variant) else self._occurrences
 
     @staticmethod
     def _repeats(absent: Absent, variant: Variant) -> Ints:
@@ -189,6 +202,7 @@ class LeaveOut:
     def _sum_terms(
         self, absent: Absent, variant: Variant, scales: Floats, alphas: Floats, logs: Floats
     ) -> tuple[Floats, Floats]:
+        """The summed lifts, and what each class's total loses with each document."""
         sums = np.zeros((*absent.sizes.shape, kernels.FOCUSES, LANES))
         lost = np.zeros(absent.sizes.shape)
         kernels.sum_terms(
@@ -200,7 +214,7 @@ class LeaveOut:
             self.vocabulary.offsets,
             self.vocabulary.classes,
             self.vocabulary.counts(variant),
-            self._totals[counts_documents(variant)][0],
+            self._totals(variant).by_word,
             self._sizes,
             _FAMILIES.get(variant, kernels.MULTINOMIAL),
             alphas,
@@ -230,12 +244,7 @@ class LeaveOut:
             if key not in self._absences:
                 sizes = np.maximum(self._sizes - count, 0)[self.vocabulary.classes]
                 lacking = np.maximum(sizes - self.vocabulary.table.documents, 0)
-                terms = (np.log((lacking + alpha) / (sizes + alpha)) for alpha in alphas)
+                terms = (np.log(lacking + alpha) - np.log(sizes + alpha) for alpha in alphas)
                 self._absences[key] = np.stack([self.vocabulary.class_sums(t) for t in terms], 1)
             sums[removed == count] = self._absences[key][np.nonzero(removed == count)[1]]
         return sums
-
-
-def _log_of_total(totals: Floats) -> Floats:
-    """A total of nothing belongs to a class or document that is settled in another way."""
-    return np.log(np.maximum(totals, 1e-300))

@@ -1,6 +1,5 @@
 """The words of a model: their counts, their odds, and drawing from them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ import numpy as np
 from streamnb.bayes.spellings import Spellings
 from streamnb.bayes.variants import Vocabulary, counts_documents
 from streamnb.errors import UsageError, some
-from streamnb.kernels.arrays import Floats, Ints, run_sums
+from streamnb.kernels.arrays import Flags, Floats, Ints, run_sums
 from streamnb.options.settings import Settings
 
 
@@ -48,11 +47,8 @@ class Lexicon:
         else:
             self._sizes, self._n_outcomes = vocabulary.class_sums(self._counts), len(vocabulary)
         self._by_document = counts_documents(settings.variant)
-        # Where words collide, the one in the most documents is written last, and stays.
-        order = np.argsort(spellings.documents, kind="stable")
-        self._words, self._spelling = spellings.words, np.full(len(vocabulary) + 1, -1)
-        self._spelling[vocabulary.find(spellings.buckets(hash_bits))[order]] = order
-        self._spelling = self._spelling[:-1]
+        self._words = spellings.words
+        self._spelling = _commonest_spellings(vocabulary, spellings, hash_bits)
 
     def look_up(self, words: Sequence[Sequence[str]], label: str | None) -> list[WordFacts]:
         """Each word comes as the spellings that may be meant; the first known one is used."""
@@ -68,22 +64,44 @@ class Lexicon:
         return facts
 
     def most_informative(self, label: str | None, top: int) -> list[WordFacts]:
-        """Chosen by the low end of the odds' 95% interval, so that no fluke makes the list."""
-        vocabulary, number = self._vocabulary, None if label is None else self._class_number(label)
-        if not len(vocabulary):
+        """Words that favour the class, or any class: the `top` surest, by falling odds."""
+        number = None if label is None else self._class_number(label)
+        if not len(self._vocabulary):
             return []
-        # Counted in documents, since one document that repeats a word is one piece of evidence.
-        within, sizes = self._table.documents, vocabulary.class_sums(self._table.documents)
+        merit = self._merits(number)
+        chosen = np.argsort(-merit, kind="stable")[:top]
+        places = chosen[merit[chosen] > 0].tolist()
+        facts = [self._facts(place, self._spell(place), number) for place in places]
+        return sorted(facts, key=lambda word: (word.documents < 2, -(word.odds or 0)))
+
+    def _merits(self, number: int | None) -> Floats:
+        """The low end of each word's odds' 95% interval, so that no fluke makes the list.
+
+        It is counted in documents, since one that repeats a word is one piece of evidence.
+        A word that is not to be listed gets 0.
+        """
+        vocabulary, within = self._vocabulary, self._table.documents
+        sizes = vocabulary.class_sums(within)
         elsewhere = vocabulary.for_each_row(vocabulary.bucket_documents) - within + 0.5
         share = (sizes / np.maximum(sizes.sum() - sizes, 1))[vocabulary.classes]
         merit = within / elsewhere / share * np.exp(-2 * np.sqrt(1 / within + 1 / elsewhere))
         if number is not None:
-            merit[vocabulary.classes != number] = 0
-        merit = np.maximum.reduceat(merit, vocabulary.offsets[:-1])
-        merit[(vocabulary.bucket_documents < 2) & (merit > 0)] *= 1e-12
-        chosen = np.argsort(-merit, kind="stable")[:top]
-        facts = [self._facts(p, self._spell(p), number) for p in chosen[merit[chosen] > 0].tolist()]
-        return sorted(facts, key=lambda word: (word.documents < 2, -(word.odds or 0)))
+            merit[(vocabulary.classes != number) | ~self._is_favoured()] = 0
+        merits: Floats = np.maximum.reduceat(merit, vocabulary.offsets[:-1])
+        # A word of one document comes last, or not at all if it would be a bare number.
+        is_lone = vocabulary.bucket_documents < 2
+        merits[is_lone] *= 1e-12
+        if len(self._words):
+            merits[is_lone & (self._spelling < 0)] = 0
+        return merits
+
+    def _is_favoured(self) -> Flags:
+        """For each row, whether its word is at least as frequent in its class as in the rest."""
+        vocabulary = self._vocabulary
+        everywhere = vocabulary.for_each_row(run_sums(self._counts, vocabulary.offsets))
+        sizes = self._sizes[vocabulary.classes]
+        favoured: Flags = self._counts * self._sizes.sum() >= everywhere * sizes
+        return favoured
 
     def draw(self, label: str, count: int, seed: int | None) -> list[str]:
         """Among the words that have a spelling, if any has."""
@@ -109,9 +127,8 @@ class Lexicon:
         return self._table.labels.index(label)
 
     def _estimate(self, counts: Ints, sizes: Floats) -> Floats:
-        estimates: Floats = (counts + self._alpha) / np.maximum(
-            sizes + self._alpha * self._n_outcomes, 1e-300
-        )
+        totals = sizes + self._alpha * self._n_outcomes
+        estimates: Floats = (counts + self._alpha) / np.where(totals > 0, totals, 1)
         return estimates
 
     def _facts(self, place: int, word: str | None, number: int | None) -> WordFacts:
@@ -122,7 +139,8 @@ class Lexicon:
         counts = documents if self._by_document else occurrences
         within = self._estimate(counts, self._sizes)
         elsewhere = self._estimate(counts.sum() - counts, self._sizes.sum() - self._sizes)
-        odds = np.divide(within, elsewhere, out=np.full(len(within), math.inf), where=elsewhere > 0)
+        with np.errstate(divide="ignore", over="ignore"):
+            odds = within / elsewhere
         number = int(np.argmax(np.where(counts > 0, odds, 0))) if number is None else number
         columns = zip(occurrences.tolist(), documents.tolist(), within.tolist(), strict=True)
         return WordFacts(
@@ -134,3 +152,13 @@ class Lexicon:
             odds[number].item() if len(odds) > 1 else None,
             {c: WordInClass(*row) for c, row in zip(self._table.labels, columns, strict=True)},
         )
+
+
+def _commonest_spellings(vocabulary: Vocabulary, spellings: Spellings, hash_bits: int) -> Ints:
+    """For each place in the vocabulary, the number of its spelling, or -1."""
+    # Where words collide, the one in the most documents is written last, and stays.
+    order = np.argsort(spellings.documents, kind="stable")
+    places = vocabulary.find(spellings.buckets(hash_bits))[order]
+    numbers = np.full(len(vocabulary), -1)
+    numbers[places[places >= 0]] = order[places >= 0]
+    return numbers

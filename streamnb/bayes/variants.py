@@ -88,29 +88,41 @@ def prior_weights(prior: Prior, table: CountTable) -> tuple[Floats, float]:
 def log_prior(prior: Prior, table: CountTable) -> Floats:
     weights, share = prior_weights(prior, table)
     weights = weights + share * table.class_documents
-    return np.log(weights / weights.sum())
+    logs: Floats = np.log(weights) - np.logaddexp.reduce(np.log(weights))
+    return logs
 
 
 def derive_terms(vocabulary: Vocabulary, settings: Settings) -> Terms:
-    """With alpha 0 a class is ruled out by a feature that it lacks; see `exclusion_terms`."""
+    """With alpha 0 a class is ruled out by a feature that it lacks; see `exclusion_terms`.
+
+    Ratios are taken as differences of logs, so that no alpha is small enough to overflow.
+    """
     variant, alpha = settings.variant, settings.alpha
     counts, sizes = vocabulary.counts(variant), vocabulary.table.class_documents
-    bias = log_prior(settings.prior, vocabulary.table)
     totals = vocabulary.class_sums(counts)
     smoothing = alpha * max(len(vocabulary), 1)
     if variant in COMPLEMENTS:
-        elsewhere = vocabulary.for_each_row(run_sums(counts, vocabulary.offsets)) - counts
+        everywhere = vocabulary.for_each_row(run_sums(counts, vocabulary.offsets))
         base = np.log(totals.sum() - totals + smoothing)
-        return Terms(0 * bias, base, np.log1p(counts / (elsewhere + alpha)))
-    lift = np.log1p(counts / alpha) if alpha else np.log(counts)
+        lift = np.log(everywhere + alpha) - np.log(everywhere - counts + alpha)
+        return Terms(np.zeros(len(sizes)), base, lift)
+    bias = log_prior(settings.prior, vocabulary.table)
+    lift = np.log(counts + alpha) - np.log(alpha or 1)
     if variant == "bernoulli":
-        absence = np.log1p(-counts / (sizes + alpha)[vocabulary.classes])
+        # The bias has every feature absent; a feature that is present takes its absence back.
+        base = -np.log(sizes + alpha)
+        absence = np.log(sizes[vocabulary.classes] - counts + alpha) + base[vocabulary.classes]
         bias += len(vocabulary) * np.log1p(-alpha / (sizes + 2 * alpha))
         bias += vocabulary.class_sums(absence)
-        return Terms(bias, -np.log(sizes + alpha), lift - absence)
+        return Terms(bias, base, lift - absence)
     if variant == "presence":
         return Terms(bias, -np.log(sizes + 2 * alpha), lift)
-    return Terms(bias, -np.log(np.where(totals + smoothing > 0, totals + smoothing, 1)), lift)
+    return Terms(bias, -log_of_total(totals + smoothing), lift)
+
+
+def log_of_total(totals: Floats) -> Floats:
+    """0 for a total of nothing, whose class or document is settled in another way."""
+    return np.log(np.where(totals > 0, totals, 1))
 
 
 def exclusion_terms(vocabulary: Vocabulary) -> Terms:
@@ -126,6 +138,7 @@ def focus_scales(vocabulary: Vocabulary, focus: float) -> Floats:
         return np.ones(len(vocabulary))
     documents, starts = vocabulary.table.documents, vocabulary.offsets[:-1]
     frequency = vocabulary.bucket_documents
+    # `shares` is q for the classes that have seen the bucket; `floor` is q for the others.
     floor = 1 / n_classes / (frequency + 1)
     shares = documents / vocabulary.class_sums(documents)[vocabulary.classes]
     shares *= vocabulary.for_each_row(frequency / (frequency + 1) / np.add.reduceat(shares, starts))

@@ -26,6 +26,9 @@ class Features(NamedTuple):
     def of(cls, spans: Spans) -> "Features":
         return cls(span_hashes(spans.text, spans.edges), spans.offsets, spans.text, spans.edges)
 
+    def buckets(self, hash_bits: int) -> UInt32s:
+        return (self.hashes & np.uint32((1 << hash_bits) - 1)).view(np.uint32)
+
     def edges_of(self, chosen: Ints) -> UInt32s:
         return self.edges.view(np.uint64).take(chosen).view(np.uint32)
 
@@ -56,21 +59,24 @@ def extract(columns: Sequence[pa.Array], options: FeatureOptions) -> Features:
 
 
 def _ready_made(lists: pa.Array) -> Spans:
+    """Null and empty strings are not features."""
     strings = lists.flatten()
     text, edges = Texts.from_arrow(strings).as_spans()
     offsets = offsets_of(lists.value_lengths().fill_null(0).to_numpy())
     is_feature = edges[1::2] > edges[::2]
-    return Spans(text, edges[np.repeat(is_feature, 2)], offsets_of(is_feature)[offsets])
+    features_before = offsets_of(is_feature.view(np.uint8))
+    return Spans(text, edges[np.repeat(is_feature, 2)], features_before[offsets])
 
 
 def _side_by_side(parts: list[Spans]) -> Spans:
     """Give each document its features from every part. No n-gram crosses a column."""
     offsets = np.sum([part.offsets for part in parts], axis=0)
-    edges = np.empty(offsets[-1], np.uint64)
+    edges = np.empty(offsets[-1], np.uint64)  # A feature's two edges move as one number.
     free, text_start = offsets[:-1].copy(), 0
     for part in parts:
         shift = (free - part.offsets[:-1])[owners_of(part.offsets)]
-        edges[shift + np.arange(len(shift))] = (part.edges + np.uint32(text_start)).view(np.uint64)
+        moved = part.edges + np.uint32(text_start)
+        edges[shift + np.arange(len(shift))] = moved.view(np.uint64)
         free += np.diff(part.offsets)
         text_start += len(part.text)
     return Spans(np.concatenate([part.text for part in parts]), edges.view(np.uint32), offsets)

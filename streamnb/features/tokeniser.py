@@ -31,6 +31,7 @@ def tokenise(texts: Texts, options: FeatureOptions) -> Spans:
 
 
 def _fold(texts: Texts, options: FeatureOptions) -> tuple[Texts, Flags | None]:
+    """Also returns which documents may not be in NFC, or None if all are."""
     n_documents = len(texts.offsets) - 1
     offsets, needs_nfc = np.empty(n_documents + 1, np.int64), np.empty(n_documents, np.bool_)
     size = int(texts.offsets[-1] - texts.offsets[0])
@@ -52,6 +53,7 @@ def _fold(texts: Texts, options: FeatureOptions) -> tuple[Texts, Flags | None]:
 
 
 def _composed(texts: Texts, needs_nfc: Flags) -> Texts:
+    """All the texts, with the flagged ones put in NFC."""
     strings, chosen = texts.to_arrow(), pa.array(needs_nfc)
     data, offsets = Texts.from_arrow(strings.filter(chosen))
     blanked = Texts(data.copy(), offsets)
@@ -73,8 +75,10 @@ def _ngrams(words: Spans, options: FeatureOptions) -> Spans:
     shortest, longest = options.char_ngrams or (1, 0)
     n_words = len(words.edges) // 2
     n_characters = int(words.edges[1::2].sum() - words.edges[::2].sum()) if longest else 0
-    most = n_words * max(options.ngrams, 1) + (n_characters + n_words) * (longest - shortest + 1)
-    text, edges = np.empty(3 * len(words.text) + n_words, np.uint8), np.empty(2 * most, np.uint32)
+    most_word_ngrams = n_words * max(options.ngrams, 1)
+    most_char_ngrams = (n_characters + n_words) * (longest - shortest + 1)
+    text = np.empty(3 * len(words.text) + n_words, np.uint8)
+    edges = np.empty(2 * (most_word_ngrams + most_char_ngrams), np.uint32)
     offsets, recent = np.empty_like(words.offsets), np.zeros(options.ngrams, np.int64)
     count = spans.list_ngrams(
         *words, options.ngrams, shortest, longest, recent, text, edges, offsets

@@ -1,8 +1,8 @@
 """The task that measures a model on a part of the input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +15,12 @@ from streamnb.bayes.metrics import Outcomes
 from streamnb.features.extraction import Features, extract
 from streamnb.jobs.membership import Membership
 from streamnb.jobs.parts import Account, Part
-from streamnb.kernels.arrays import Ints
+from streamnb.kernels.arrays import Flags, Floats, Ints
 from streamnb.model import Model
 from streamnb.options.groups import InputOptions
 from streamnb.outputs.columns import CATEGORY, Passed, Sources, categories
 from streamnb.sources.reader import Request
-from streamnb.sources.rows import Rows
+from streamnb.sources.rows import Keys, Rows
 from streamnb.sources.selection import Selection
 
 EXCERPT_CHARACTERS = 2_000
@@ -43,6 +43,27 @@ class Assessed:
     mistakes: list[pa.RecordBatch] = field(default_factory=list)
 
 
+class _Scored(NamedTuple):
+    """For each row. Classes are numbers, and -1 is none."""
+
+    truth: Ints
+    best: Ints
+    confidence: Floats
+    of_truth: Floats
+    is_left_out: Flags
+
+    @property
+    def is_wrong(self) -> Flags:
+        wrong: Flags = (self.best != self.truth) | (self.best < 0)
+        return wrong
+
+    def record(self, among: Flags, labels: Labels, classes: Sequence[str], into: Outcomes) -> None:
+        if among.any():
+            facts = (column[among] for column in (self.confidence, self.of_truth))
+            chosen = Labels(labels.names, labels.codes[among])
+            into.add(chosen, classes, self.truth[among], self.best[among], *facts)
+
+
 @dataclass(frozen=True)
 class Assessing:
     model: Model
@@ -54,7 +75,9 @@ class Assessing:
     @property
     def request(self) -> Request:
         fields = Selection.of(self.input).fields(labelled=True)
-        return Request.of(self.input, fields + self.membership.fields() + self.passed.fields)
+        return Request.of(
+            self.input, fields + self.membership.fields() + self.passed.fields_to_read
+        )
 
     @property
     def mistake_schema(self) -> pa.Schema:
@@ -63,38 +86,16 @@ class Assessing:
     def assess(self, part: Part, *inputs: Any) -> Assessed:
         assessed, selection, sources = Assessed(), Selection.of(self.input), Sources(part.slices)
         classes = self.model.table.labels
-        numbers = {label: number for number, label in enumerate(classes)}
+        numbers: dict[str | None, int] = {label: number for number, label in enumerate(classes)}
         names = pa.array(classes, pa.string())
         for rows, labels in part.labelled(self.request, selection, assessed.account, *inputs):
-            truth = np.array([numbers.get(name, -1) for name in labels.names])[labels.codes]
-            learned_as = self.membership.learned_as(rows)
-            learned = np.array([numbers.get(name or "", -1) for name in learned_as.names])[
-                learned_as.codes
-            ]
-            best, confidence, of_truth = np.empty(len(rows), np.int64), *np.empty((2, len(rows)))
-            for chosen, found in self._posteriors(rows, selection, learned):
-                best[chosen], confidence[chosen] = found.best, found.confidence()
-                of_truth[chosen] = found.probabilities[np.arange(len(chosen)), truth[chosen]]
-            of_truth[truth < 0] = 0
-            for outcomes, among in (
-                (assessed.held_out, learned < 0),
-                (assessed.left_out, learned >= 0),
-            ):
-                if among.any():
-                    facts = truth[among], best[among], confidence[among], of_truth[among]
-                    outcomes.add(Labels(labels.names, labels.codes[among]), classes, *facts)
-            wrong = (best != truth) | (best < 0)
-            if self.most_mistakes and wrong.any():
-                mistaken = rows.where(wrong)
-                columns = [
-                    pa.array(labels.names, pa.string()).take(labels.codes[wrong]),
-                    categories(best[wrong], names),
-                    pa.array(confidence[wrong]),
-                    pa.array(learned[wrong] >= 0),
-                    pc.utf8_slice_codeunits(mistaken.whole_text(selection), 0, EXCERPT_CHARACTERS),
-                ]
-                middle = dict(zip(_MISTAKE.names, columns, strict=True))
-                assessed.mistakes.append(self.passed.batch(mistaken, sources, middle))
+            truth = _class_numbers(labels, numbers)
+            learned = _class_numbers(self.membership.learned_as(rows), numbers)
+            scored = self._score(rows, selection, truth, learned)
+            scored.record(~scored.is_left_out, labels, classes, assessed.held_out)
+            scored.record(scored.is_left_out, labels, classes, assessed.left_out)
+            if self.most_mistakes and scored.is_wrong.any():
+                assessed.mistakes.append(self._mistakes(rows, labels, scored, names, sources))
                 if sum(map(len, assessed.mistakes)) > 2 * self.most_mistakes:
                     assessed.mistakes = self.worst(assessed.mistakes)
         return assessed
@@ -116,6 +117,30 @@ class Assessing:
         batches: list[pa.RecordBatch] = table.take(order).to_batches()
         return batches
 
+    def _score(self, rows: Rows, selection: Selection, truth: Ints, learned: Ints) -> _Scored:
+        best = np.empty(len(rows), np.int64)
+        confidence, of_truth = np.empty((2, len(rows)))
+        for chosen, found in self._posteriors(rows, selection, learned):
+            best[chosen], confidence[chosen] = found.best, found.confidence()
+            of_truth[chosen] = found.probabilities[np.arange(len(chosen)), truth[chosen]]
+        of_truth[truth < 0] = 0
+        return _Scored(truth, best, confidence, of_truth, learned >= 0)
+
+    def _mistakes(
+        self, rows: Rows, labels: Labels, scored: _Scored, classes: pa.Array, sources: Sources
+    ) -> pa.RecordBatch:
+        wrong = scored.is_wrong
+        mistaken = rows.where(wrong)
+        texts = mistaken.whole_text(Selection.of(self.input))
+        columns = {
+            "label": pa.array(labels.names, pa.string()).take(labels.codes[wrong]),
+            "prediction": categories(scored.best[wrong], classes),
+            "probability": pa.array(scored.confidence[wrong]),
+            "left_out": pa.array(scored.is_left_out[wrong]),
+            "text": pc.utf8_slice_codeunits(texts, 0, EXCERPT_CHARACTERS),
+        }
+        return self.passed.batch(mistaken, sources, columns)
+
     def _posteriors(
         self, rows: Rows, selection: Selection, learned: Ints
     ) -> Iterator[tuple[Ints, Posterior]]:
@@ -134,8 +159,13 @@ class Assessing:
 
     def _left_out(self, features: Features, classes: Ints) -> Iterator[tuple[slice, Posterior]]:
         model = self.model.leave_out
-        buckets = features.hashes & np.uint32((1 << self.model.features.hash_bits) - 1)
+        buckets = features.buckets(self.model.features.hash_bits)
         bags = Bags.of(buckets, features.offsets, model.vocabulary)
         copies = Copies(np.arange(len(classes) + 1), classes, np.ones_like(classes))
+        # Leaving out takes many numbers for each class, so its blocks are smaller.
         for block in blocks(len(classes), 16 * len(self.model.table.labels)):
             yield block, model.posterior(bags.part(block), copies.part(block))
+
+
+def _class_numbers(labels: Labels | Keys, numbers: dict[str | None, int]) -> Ints:
+    return np.array([numbers.get(name, -1) for name in labels.names], np.int64)[labels.codes]

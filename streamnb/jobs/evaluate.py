@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
@@ -13,7 +14,7 @@ from streamnb.execution.runner import Runner
 from streamnb.execution.steps import merge_tree
 from streamnb.jobs.assessing import Assessed, Assessing
 from streamnb.jobs.command import command
-from streamnb.jobs.inputs import Inputs, check_visible, input_options, list_bad_rows
+from streamnb.jobs.inputs import Inputs, check_visible, input_options, list_bad_rows, watching
 from streamnb.jobs.membership import Membership
 from streamnb.jobs.parts import SMALL_BYTES, bad_rows_in, parts_of
 from streamnb.jobs.predicting import passed_columns, provenance_of, widening
@@ -28,6 +29,7 @@ from streamnb.outputs.writers import (
 )
 from streamnb.progress import log
 from streamnb.results import Result
+from streamnb.sources.columns import TEXT
 from streamnb.sources.files import InputFile
 from streamnb.sources.planning import Slice
 from streamnb.sources.reports import BadRow
@@ -64,21 +66,22 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
     model = Model.of(Version.open(options.model, options.at))
     inputs = Inputs.of(options.inputs, input_options(options, model.stored.recipe))
     errors_file, report_file = _checked_outputs(options, inputs, model)
-    listing, passed = inputs.find(), Passed(None, (), {})
-    if errors_file or report_file:
-        passed = passed_columns(inputs, listing.files, (), options.id is not None).typed()
+    listing = inputs.find()
+    lists_mistakes = errors_file or report_file
+    passed = _id_column(options, inputs, listing.files) if lists_mistakes else Passed(None, (), {})
     with running(options) as runner:
         job = partial(_assess, options, model, inputs, listing.files, runner)
         assessing, assessed, bad_rows = widening(passed, job)
     totals, metrics = assessed.account.totals(), (assessed.held_out + assessed.left_out).metrics()
     if metrics is None:
         raise InputError(
-            f"There is nothing to evaluate: of {totals['rows']:,} rows, {totals['not_selected']:,} "
-            f"are not selected (--where, --split) and {totals['unlabelled']:,} have no label (--label)."
+            f"There is nothing to evaluate: of {totals['rows']:,} rows, "
+            f"{totals['not_selected']:,} are not selected (--where, --split) and "
+            f"{totals['unlabelled']:,} have no label (--label)."
         )
+    figures: dict[str, Any] = vars(metrics) | totals
     evaluation = Evaluation(
-        **vars(metrics),
-        **totals,
+        **figures,
         model=model.path,
         version=model.version,
         held_out=assessed.held_out.metrics(),
@@ -102,9 +105,13 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
 
 
 def _checked_outputs(options: EvaluateOptions, inputs: Inputs, model: Model) -> list[str | None]:
+    """Where --errors and --report go, checked before any work is done."""
     outputs = [name and locations.absolute(name) for name in (options.errors, options.report)]
-    if outputs[0] and not is_file_output(outputs[0]):
+    errors_file, report_file = outputs
+    if errors_file and not is_file_output(errors_file):
         raise UsageError(f"--errors {options.errors}: should end in .parquet or .jsonl.")
+    if errors_file and errors_file == report_file:
+        raise UsageError(f"--errors and --report name the same file, {errors_file}.")
     for output in filter(None, outputs):
         inputs.check_apart("output", output)
         check_outside_models(output, model.path)
@@ -117,6 +124,12 @@ def _checked_outputs(options: EvaluateOptions, inputs: Inputs, model: Model) -> 
                 f"--report needs {error.name}. Install streamnb's report extra."
             ) from None
     return outputs
+
+
+def _id_column(options: EvaluateOptions, inputs: Inputs, files: list[InputFile]) -> Passed:
+    passed = passed_columns(inputs, files, (), options.id is not None).typed()
+    # A stream cannot be read again to widen the column, so its ids are text from the start.
+    return passed.widened(inputs.options.id or "id", TEXT) if inputs.is_stdin else passed
 
 
 def _assess(
@@ -144,7 +157,8 @@ def _assess(
         for part in parts
     ]
     merge = replace(assessing, membership=Membership({})).merge
-    (assessed,) = runner.compute("Evaluating", [merge_tree(steps, merge)])
+    with watching(files):
+        (assessed,) = runner.compute("Evaluating", [merge_tree(steps, merge)])
     return assessing, assessed, bad_rows_in(assessed.account, parts, slices, assessing.request)
 
 

@@ -18,7 +18,9 @@ from streamnb.sources.selection import Selection
 from streamnb.store.version import Version
 
 _POSITION_BITS = 42
-_LAST_POSITION = (1 << _POSITION_BITS) - 1
+"""A row's place is one number: its file's number above its position in the file."""
+
+_WHOLE_FILE = 0, (1 << _POSITION_BITS) - 1
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,10 @@ class Membership:
                 how = entry.selection
                 if entry.batch.status != "learned" or not how or how.text != selection.text:
                     continue
-                if not how.is_apart_from(selection.at(seen.file.path)):
-                    span = (
-                        (entry.piece.start, entry.piece.end)
-                        if seen.can_grow
-                        else (0, _LAST_POSITION)
-                    )
-                    ranges[numbers[seen.file.path]].append((how, *span))
+                if how.is_apart_from(selection.at(seen.file.path)):
+                    continue
+                start, end = (entry.piece.start, entry.piece.end) if seen.can_grow else _WHOLE_FILE
+                ranges[numbers[seen.file.path]].append((how, start, end))
         return cls(dict(ranges))
 
     def within(self, partition: Partition) -> "Membership":
@@ -67,7 +66,9 @@ class Membership:
                 bounds[how] += [number << _POSITION_BITS | start, number << _POSITION_BITS | end]
         for how, edges in bounds.items():
             places: Ints = rows.files << _POSITION_BITS | rows.positions
-            inside = (np.sort(edges).searchsorted(places, "right") % 2 == 1) & rows.selected_by(how)
+            # Ranges never overlap, so a place is in one if an odd number of edges precede it.
+            is_in_range = np.sort(edges).searchsorted(places, "right") % 2 == 1
+            inside = is_in_range & rows.selected_by(how)
             from_path = Keys([how.label[1:] or None], np.zeros_like(codes))
             labels = from_path if how.label.startswith("=") else rows.keys[how.label]
             codes[inside] = labels.codes[inside] + len(names)

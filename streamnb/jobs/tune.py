@@ -4,11 +4,11 @@ from functools import partial
 
 from streamnb.bayes.sample import Sample
 from streamnb.bayes.tuning import FEWEST_DOCUMENTS
-from streamnb.errors import InputError
+from streamnb.errors import InputError, UsageError
 from streamnb.execution import running
 from streamnb.execution.runner import Runner
 from streamnb.jobs.command import command
-from streamnb.jobs.inputs import Inputs, check_visible, input_options, list_bad_rows
+from streamnb.jobs.inputs import Inputs, check_visible, input_options, list_bad_rows, watching
 from streamnb.jobs.membership import Membership
 from streamnb.jobs.originals import Originals
 from streamnb.jobs.parts import bad_rows_in, parts_of
@@ -33,13 +33,14 @@ def _tune(options: TuneOptions, runner: Runner, draft: Draft) -> Change:
     if not draft.parent:
         raise no_model(draft.directory)
     with_given(draft, options, options.afresh, tune=True)
-    sample, has_input = (
-        Sample.empty(),
-        not isinstance(options.inputs, list | tuple) or bool(options.inputs),
-    )
-    if draft.recipe.given.tune and has_input:
+    has_input = not isinstance(options.inputs, list | tuple) or bool(options.inputs)
+    if not draft.recipe.given.tune:
+        if has_input:
+            raise UsageError("--no-tune sets options without reading documents. Drop it, or INPUT.")
+        sample = Sample.empty()
+    elif has_input:
         sample = _sample_inputs(options, draft.parent, runner)
-    elif draft.recipe.given.tune:
+    else:
         sample = sample_learned(draft, Originals(draft, runner), runner)
     tuning = retune(draft, sample, runner, is_forced=True)
     assert tuning
@@ -61,6 +62,7 @@ def _sample_inputs(options: TuneOptions, version: Version, runner: Runner) -> Sa
     sampling = Sampling(inputs.options, version.recipe.features, membership)
     slices = [Slice(file, number) for number, file in enumerate(files)]
     parts, runner = parts_of(inputs, slices, sampling.request, runner, options.partition_mb)
-    sample, account = gather([sampling.step(part) for part in parts], runner)
+    with watching(files):
+        sample, account = gather([sampling.step(part) for part in parts], runner)
     list_bad_rows(bad_rows_in(account, parts, slices, sampling.request), options, None)
     return sample
