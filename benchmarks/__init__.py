@@ -1,0 +1,1 @@
+"""Time streamnb beside other tools and against its own floors."""

@@ -1,0 +1,1 @@
+"""Everything besides plain training and classifying, each against its own reference."""
