@@ -176,7 +176,9 @@ class _Parser:
                     block_size=len(text) + 1,
                     column_names=[str(n) for n in range(self._n_cells)],
                 ),
-                pyarrow.csv.ParseOptions(self._delimiter.decode(), newlines_in_values=True),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._delimiter.decode(), newlines_in_values=True
+                ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(wanted, pa.large_string()),
