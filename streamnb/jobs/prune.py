@@ -38,7 +38,7 @@ def prune(options: PruneOptions) -> Pruned:
 
 def _prune(options: PruneOptions, newest: Version) -> Pruned:
     directory, listed = newest.directory, newest.directory.versions()
-    earlier = [n for n in listed.published if n < newest.number and n not in listed.pruned]
+    earlier = [n for n in range(1, newest.number) if n not in listed.pruned]
     recent = [n for n in earlier if n > newest.number - options.keep_versions]
     kept, needed = _versions_to_keep(recent, newest)
     dropped = [number for number in earlier if number not in kept]

@@ -28,7 +28,6 @@ _SEAL = re.compile(rb'\{"checksum":"([0-9a-f]{16})",')
 
 
 class VersionList(NamedTuple):
-    published: list[int]
     pruned: set[int]
     newest: int
     """0 if there is none. Its manifest may have gone missing."""
@@ -50,7 +49,7 @@ class ModelDirectory:
             if match := _VERSION_NAME.fullmatch(name):
                 found[match[2]].append(int(match[1]))
         newest = max(found["json"] + found["newest"], default=0)
-        return VersionList(sorted(found["json"]), set(found["pruned"]), newest, found["newest"])
+        return VersionList(set(found["pruned"]), newest, found["newest"])
 
     def manifest(self, version: int) -> Manifest:
         manifest = self._read_sealed(version_name(version), Manifest)
