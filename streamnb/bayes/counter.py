@@ -30,7 +30,8 @@ class Counter:
     def __init__(self, hash_bits: int, expected_bytes: int) -> None:
         self._hash_bits = hash_bits
         self._stamp_bits = 64 - hash_bits - _LABEL_BITS
-        self._expected_pairs = min(expected_bytes // 16, _MOST_PAIRS)
+        # Heaps' law, fitted to English words. The table grows if there are more.
+        self._expected_pairs = min(int(4 * expected_bytes**0.62), _MOST_PAIRS)
         self._numbers: dict[str, int] = {}
         self._tables: list[CountTable] = []
         self._start()
@@ -68,6 +69,7 @@ class Counter:
 
     def _set_aside(self) -> None:
         self._tables.append(self._sorted_table())
+        self._expected_pairs = _MOST_PAIRS
         del self._tally
         while len(self._tables) > 1 and 2 * len(self._tables[-1]) > len(self._tables[-2]):
             self._tables.append(self._tables.pop() + self._tables.pop())

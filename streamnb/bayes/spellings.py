@@ -100,7 +100,9 @@ class Speller:
         keys = features.hashes.take(sighted).astype(np.uint64) << 32
         keys |= span_hashes(features.text, edges, seed=1) | 1 << _STAMP_BITS
         stamps = (owners + self._n_documents).view(np.uint64) & (1 << _STAMP_BITS) - 1
-        sightings = self._tally.add(keys >> _STAMP_BITS << _STAMP_BITS | stamps)
+        keys &= np.uint64(2**64 - (1 << _STAMP_BITS))
+        keys |= stamps
+        sightings = self._tally.add(keys)
         chosen = milestones(sightings, self._sightings)
         chosen = chosen[edges[2 * chosen + 1] - edges[2 * chosen] <= LONGEST_WORD_BYTES]
         words, files = features.spell(sighted[chosen]), file_bits(file_numbers[owners[chosen]])

@@ -85,7 +85,7 @@ class CountTable:
         if not len(left) or not len(right):
             return (left if len(left) else right)._without_empty_classes()
         columns = [np.empty(len(left) + len(right), np.int64) for _ in range(3)]
-        length = add_sorted(*left._columns, *right._columns, *columns)  # type: ignore[call-arg]
+        length = add_sorted(*left._columns, *right._columns, *columns)
         for column in columns:
             column.resize(length, refcheck=False)
         return CountTable(classes, *columns)._without_empty_classes()
