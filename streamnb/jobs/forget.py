@@ -1,9 +1,12 @@
 """Take data out of a model, and keep it out."""
 
+import re
+from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
 
 from streamnb import locations
-from streamnb.errors import InputError, ModelError, some
+from streamnb.errors import InputError, ModelError, UsageError, some
 from streamnb.execution import running
 from streamnb.execution.runner import Runner
 from streamnb.jobs.command import command
@@ -14,15 +17,27 @@ from streamnb.jobs.retuning import retune_if_due
 from streamnb.jobs.summaries import Change, conclude
 from streamnb.options.commands import ForgetOptions
 from streamnb.options.groups import InputOptions
-from streamnb.sources.content import measure
+from streamnb.sources.content import chunks_of, measure, open_content
 from streamnb.sources.files import InputFile
 from streamnb.sources.listing import find_files
+from streamnb.sources.selection import WHOLE
 from streamnb.store.directory import ModelDirectory
 from streamnb.store.draft import Draft, with_retries
-from streamnb.store.ledger import Entry, Ledger, batch_id
-from streamnb.store.records import Batch, Piece
+from streamnb.store.ledger import UNKNOWN_SIZE, Entry, Ledger, batch_id, without
+from streamnb.store.records import Batch, Piece, Sighting
 from streamnb.store.version import no_model
 from streamnb.strings import counted
+
+_TAIL = re.compile(r"(.+)@(\d+)")
+"""FILE@BYTE: only what the file holds now, from that byte on."""
+
+
+class _Target(NamedTuple):
+    entries: list[Entry]
+    """The records that a name or path stands for."""
+    files: list[InputFile]
+    """The files that are there now."""
+    start: int = 0
 
 
 @command(ForgetOptions)
@@ -35,70 +50,112 @@ def forget(options: ForgetOptions) -> Change:
 def _forget(options: ForgetOptions, runner: Runner, draft: Draft) -> Change:
     if not draft.parent:
         raise no_model(draft.directory)
-    ledger, named, files = draft.ledger, list[Entry](), list[InputFile]()
-    for target in options.targets:
-        entries, found = _resolve(target, ledger, draft.recipe.input)
-        named, files = named + entries, files + found
-    at_hand = recognise(files, ledger, draft.directory.sightings(), runner)
-    named += [entry for seen in at_hand for entry in ledger.entries_of(seen.lineage)]
-    doomed = {entry for entry in named if entry.batch.status != "forgotten"}
+    ledger, sightings = draft.ledger, draft.directory.sightings()
+    targets = [_resolve(name, ledger, sightings, draft.recipe.input) for name in options.targets]
+    starts: dict[InputFile, int] = {}
+    for target in sorted(targets, key=lambda target: -target.start):
+        starts |= dict.fromkeys(target.files, target.start)
+    at_hand = recognise(list(starts), ledger, sightings, runner)
+    _measure_all(at_hand, runner)
+    for seen in at_hand:
+        _check_start(seen, starts[seen.file])
+    named = [entry for target in targets for entry in target.entries]
+    for seen in at_hand:
+        parts = (entry.within(starts[seen.file], UNKNOWN_SIZE) for entry in seen.entries_in(ledger))
+        named += [part for part in parts if part and part.batch.status != "superseded"]
+    # Content that was named by an old record may since have been learned in another batch.
+    named += ledger.shared_parts(ledger.entries("learned"), named)
 
     originals = Originals(draft, runner, at_hand)
-    # Content that was named by an old record may since have been learned in another batch.
-    doomed |= {twin for _, twin in ledger.overlaps(doomed, ledger.entries("learned"))}
+    doomed = [entry for entry in named if entry.batch.status != "forgotten"]
     Remover(draft, runner, originals).take_out(doomed, "forgotten")
-    _keep_out_whole(at_hand, draft, runner)
-    n_documents, tuning = 0, None
-    if doomed:
-        draft.flatten()
-        n_documents = draft.parent.manifest.documents - draft.table.n_documents
-        tuning = retune_if_due(draft, originals, runner) if n_documents else None
-    summary = (
-        f"forgot {counted(n_documents, 'document')}" if draft.has_changed else "already forgotten"
-    )
+    _keep_files_out(at_hand, starts, draft)
+    n_documents = draft.parent.manifest.documents - draft.table.n_documents
+    tuning = retune_if_due(draft, originals, runner) if n_documents else None
+    summary = f"forgot {counted(n_documents, 'document')}"
+    if not n_documents:
+        summary = "kept out from now on" if draft.has_changed else "already forgotten"
     return Change(**conclude(draft, "forget", summary), tuning=tuning)
 
 
 def _resolve(
-    target: str, ledger: Ledger, read_as: InputOptions
-) -> tuple[list[Entry], list[InputFile]]:
-    """The entries that a name or path stands for, and the files that are there now."""
-    by_name = [entry for entry in ledger.entries() if target in (entry.batch.name, entry.batch.id)]
-    current = [entry for entry in by_name if entry.batch.status != "superseded"]
-    path = locations.absolute(target)
-    if current and target != path:
-        return current, []
-    below = (e for e in ledger.entries() if f"{e.piece.path}/".startswith(f"{path}/"))
-    by_path = current + list(below)
-    # A log that was learned under one name and rotated to another is one file.
-    earlier = {d for entry in by_path for d in ledger.lineage(entry.piece.digest)[1:]}
+    name: str, ledger: Ledger, sightings: Mapping[str, Sighting], read_as: InputOptions
+) -> _Target:
+    by_name = [entry for entry in ledger.entries() if name in (entry.batch.name, entry.batch.id)]
+    by_name = [entry for entry in by_name if entry.batch.status != "superseded"] or by_name
+    path = locations.absolute(name)
+    if by_name and name != path:
+        return _Target(by_name, [])
+    entries = by_name + _recorded_under(path, ledger, sightings)
+    read_as = next((entry.batch.input for entry in entries if entry.batch.input), read_as)
     try:
-        files = find_files(
-            [target], by_path[0].batch.input or read_as if by_path else read_as
-        ).files
+        return _Target(entries, find_files([name], read_as).files)
     except InputError:
-        if not by_path and not by_name:
-            names = dict.fromkeys(batch.name for batch in reversed(ledger.learned()))
-            raise ModelError(
-                f"'{target}' is neither a batch nor a file. The batches are: {some(names, 30)}."
-            ) from None
-        files = []
-    return by_path + ledger.entries_of(earlier), files
+        if entries:
+            return _Target(entries, [])
+        if locations.entry(path):  # It is there, but cannot be read as input.
+            raise
+    if (tail := _TAIL.fullmatch(name)) and locations.entry(locations.absolute(tail[1])):
+        return _Target([], find_files([tail[1]], read_as).files, int(tail[2]))
+    names = dict.fromkeys(batch.name for batch in reversed(ledger.learned()))
+    raise ModelError(f"'{name}' is neither a batch nor a file. The batches are: {some(names, 30)}.")
 
 
-def _keep_out_whole(files: list[Seen], draft: Draft, runner: Runner) -> None:
-    """Record each file, so that no part of it is learned later under any selection."""
+def _recorded_under(path: str, ledger: Ledger, sightings: Mapping[str, Sighting]) -> list[Entry]:
+    """Everything that came from a file or directory, which may be gone by now."""
+    places = [(piece.path, piece.digest) for _, piece in ledger.entries()]
+    places += [(place, sighting.digest) for place, sighting in sightings.items()]
+    held = {digest for place, digest in places if f"{place}/".startswith(f"{path}/")}
+    if locations.entry(path):
+        # An earlier log that was rotated away from this name is now the file that it became.
+        held -= {d for place, digest in places if place != path for d in ledger.lineage(digest)}
+    return ledger.entries_of({d: None for digest in sorted(held) for d in ledger.lineage(digest)})
+
+
+def _measure_all(files: list[Seen], runner: Runner) -> None:
     unmeasured = [seen for seen in files if not seen.digest]
     calls = [partial(measure, seen.finished) for seen in unmeasured]
     results = run_for_files(calls, [seen.file for seen in unmeasured], runner, reads_whole=True)
     for seen, measured in zip(unmeasured, results, strict=True):
-        seen.size, seen.digest = measured.size, measured.digest
-    out = {e.piece.digest for e in draft.ledger.entries("forgotten") if e.batch.input is None}
-    pieces = {
-        seen.digest: seen.piece(0, seen.size or 0) for seen in files if seen.digest not in out
-    }
-    if pieces:
-        whole: tuple[Piece, ...] = tuple(pieces.values())
-        name = whole[0].path if len(whole) == 1 else f"{counted(len(whole), 'file')} kept out"
-        batch = Batch(id=batch_id(whole, None, None), name=name, input=None, pieces=whole)
+        seen.size, seen.digest, seen.lineage = measured.size, measured.digest, [measured.digest]
+
+
+def _check_start(seen: Seen, start: int) -> None:
+    """A range that began inside a line would cut a document in two."""
+    if start and not (seen.can_grow and _is_between_lines(seen.file, start)):
+        raise UsageError(f"Byte {start} of {seen.file.path} does not start a line of JSONL.")
+
+
+def _is_between_lines(file: InputFile, offset: int) -> bool:
+    with open_content(file) as (content, _):
+        n_skipped = sum(map(len, chunks_of(content, offset - 1)))
+        around = content.read(3)
+    ends_line = around.startswith(b"\n") or around[1:].startswith((b"\n", b"\r\n"))
+    return n_skipped == offset - 1 and ends_line
+
+
+def _keep_files_out(files: list[Seen], starts: Mapping[InputFile, int], draft: Draft) -> None:
+    """Record whatever of the files could still be learned, under any selection."""
+    ledger, pieces = draft.ledger, dict[tuple[str, int], Piece]()
+    for seen in files:
+        whole = seen.piece(0, UNKNOWN_SIZE)
+        out = [entry.piece.span for entry in seen.entries_in(ledger) if _bars_every_row(entry)]
+        for start, end in without([(starts[seen.file], whole.size)], out):
+            pieces[whole.digest, start] = whole.cut(start, end)
+        longer = [e.piece for e in ledger.entries_of(seen.longer) if e.piece.size > whole.size]
+        if longer and whole.digest not in ledger.by_digest:
+            # An earlier copy of a log must be known even when the log itself is gone.
+            next_longer = min(longer, key=lambda piece: piece.size)
+            draft.note_lineage(whole)
+            draft.note_lineage(next_longer.model_copy(update={"parent": whole.digest}))
+    if kept_out := tuple(pieces.values()):
+        paths = list(dict.fromkeys(piece.path for piece in kept_out))
+        name = paths[0] if len(paths) == 1 else f"{counted(len(paths), 'file')} kept out"
+        batch = Batch(id=batch_id(kept_out, None, None), name=name, input=None, pieces=kept_out)
         draft.keep_out(batch, "forgotten")
+
+
+def _bars_every_row(entry: Entry) -> bool:
+    selection = entry.selection
+    is_unrestricted = not selection or (not selection.where and selection.split == WHOLE)
+    return entry.batch.status == "forgotten" and is_unrestricted

@@ -14,6 +14,7 @@ from streamnb.jobs.intake import Intake, Triage
 from streamnb.jobs.originals import Originals
 from streamnb.jobs.recognition import Seen, recognise
 from streamnb.jobs.removal import Remover
+from streamnb.jobs.resuming import discard_overtaken
 from streamnb.jobs.summaries import similar_labels
 from streamnb.options.commands import Learns
 from streamnb.options.groups import InputOptions
@@ -112,6 +113,7 @@ class Ingestion:
         }
         if not draft.dry_run:
             self._remember_places(draft)
+            discard_overtaken(draft.directory, {file.path for file in self._listing.files})
         if not self.harvest:
             return fields
         self._learner.discard_checkpoints()
@@ -172,15 +174,21 @@ class Ingestion:
 
     def _remember_places(self, draft: Draft) -> None:
         """Note known content that was touched or moved, so that it is not read again."""
-        moved = _recognised(self._seen, draft.ledger)
-        if moved:
-            draft.directory.save_sightings(draft.directory.sightings() | moved)
+        before = draft.directory.sightings()
+        after = _sightings(self._seen, draft.ledger, before)
+        if after != before:
+            draft.directory.save_sightings(after)
 
 
-def _recognised(files: Sequence[Seen], ledger: Ledger) -> dict[str, Sighting]:
-    return {
-        seen.file.path: Sighting(stamp=seen.file.stamp, digest=seen.digest)
-        for seen in files
-        if seen.digest in ledger.by_digest and seen.digest and not seen.is_unchanged
-        if all(entry.piece.stamp != seen.file.stamp for entry in ledger.by_digest[seen.digest])
-    }
+def _sightings(
+    files: Sequence[Seen], ledger: Ledger, before: dict[str, Sighting]
+) -> dict[str, Sighting]:
+    """A listed file needs one if its content is known and no piece has its path and stamp."""
+    stamped = {(piece.path, piece.stamp) for _, piece in ledger.entries()}
+    listed = {seen.file.path for seen in files}
+    sightings = {path: sighting for path, sighting in before.items() if path not in listed}
+    for seen in files:
+        path, stamp = seen.file.path, seen.file.stamp
+        if seen.digest and seen.digest in ledger.by_digest and (path, stamp) not in stamped:
+            sightings[path] = Sighting(stamp=stamp, digest=seen.digest)
+    return sightings

@@ -8,12 +8,8 @@ from typing import NamedTuple
 from streamnb.errors import ModelError
 from streamnb.jobs.recognition import Seen
 from streamnb.sources.selection import Selection
-from streamnb.store.ledger import Entry, Ledger
+from streamnb.store.ledger import UNKNOWN_SIZE, Entry, Ledger, Span, without
 from streamnb.store.records import KEPT_OUT, Sighting
-
-Range = tuple[int, int]
-
-UNKNOWN_SIZE = 2**62
 
 
 class New(NamedTuple):
@@ -46,23 +42,27 @@ class Triage:
     ) -> None:
         self._ledger, self._selection = ledger, selection
         self._on_changed, self._relearn = on_changed, relearn
-        self._intake = Intake()
-        self._planned: dict[tuple[str, Selection], list[Range]] = defaultdict(list)
-        self._places: dict[str, set[str]] = defaultdict(set)
+        self._sightings, self._intake = sightings, Intake()
+        self._planned: dict[tuple[str, Selection], list[Span]] = defaultdict(list)
+        self._listed: dict[str, set[str]] = defaultdict(set)
+        """For each digest, the paths among the inputs that start with that content."""
+        self._sighted: dict[str, set[str]] = defaultdict(set)
         for path, sighting in sightings.items():
             for digest in ledger.lineage(sighting.digest):
-                self._places[digest].add(path)
+                self._sighted[digest].add(path)
 
     def sort(self, files: Sequence[Seen]) -> Intake:
         for seen in files:
             for digest in seen.lineage:
-                self._places[digest].add(seen.file.path)
+                self._listed[digest].add(seen.file.path)
         # Shortest first, so that a log is met before any longer copy of it.
         for seen in sorted(files, key=lambda seen: seen.size or 0):
             self._sort_file(seen)
-        order = {seen.file.path: place for place, seen in enumerate(files)}
-        self._intake.new.sort(key=lambda new: order[new.seen.file.path])
-        return self._intake
+        intake, order = self._intake, {seen.file.path: place for place, seen in enumerate(files)}
+        intake.new.sort(key=lambda new: order[new.seen.file.path])
+        for paths in (intake.skipped, intake.kept_out, intake.waiting):
+            paths.sort(key=order.__getitem__)
+        return intake
 
     def _sort_file(self, seen: Seen) -> None:
         intake, path, mine = self._intake, seen.file.path, self._selection.at(seen.file.path)
@@ -70,37 +70,27 @@ class Triage:
             intake.waiting.append(path)
         related = [
             entry
-            for entry in self._ledger.entries_of(dict.fromkeys(seen.lineage + seen.longer))
+            for entry in seen.entries_in(self._ledger)
             if not (entry.selection and entry.selection.is_apart_from(mine))
         ]
         learned = [entry for entry in related if entry.batch.status == "learned"]
         same = [entry for entry in learned if entry.selection == mine]
-        intake.matched += same
-        size = seen.size or (seen.stored_size if seen.file.is_plain else UNKNOWN_SIZE)
-        planned = (
-            span for digest in seen.lineage for span in self._planned.get((digest, mine), ())
-        )
-        unlearned = _without([(0, size or 1)], [*map(_span, same), *planned])
+        unlearned = self._unlearned(seen, mine, same)
 
         clashes = _touching(unlearned, (entry for entry in learned if entry.selection != mine))
-        replaced = self._settle_clashes(path, mine, clashes)
         barriers = _touching(unlearned, (e for e in related if e.batch.status in KEPT_OUT))
-        is_reverted = any(entry.batch.status == "replaced" for entry in barriers)
-        if (
-            _without(unlearned, map(_span, barriers))
-            or is_reverted
-            or self._on_changed == "replace"
-        ):
-            replaced += self._settle_path(seen, related)
-        lifted = [
-            entry
-            for entry in barriers
-            if self._relearn or (replaced and entry.batch.status != "forgotten")
-        ]
-        new = _without(unlearned, (_span(entry) for entry in barriers if entry not in lifted))
+        firm = [e for e in barriers if e.batch.status != "replaced" and not self._relearn]
+        replaced = self._settle_clashes(path, mine, clashes)
+        # With nothing unlearned, the file may still be a log that was cut back.
+        if without(unlearned, _spans(firm)) or (self._on_changed == "replace" and not unlearned):
+            replaced = replaced + self._settle_path(seen, related)
+        # Content that was replaced returns when it is put back in its correction's place.
+        standing = firm if replaced or self._relearn else barriers
+        new = without(unlearned, _spans(standing))
 
+        intake.matched += same
         intake.replaced += replaced
-        intake.relearned += lifted
+        intake.relearned += [entry for entry in barriers if entry not in standing]
         intake.new += [New(seen, start, end) for start, end in new]
         if seen.digest:
             self._planned[seen.digest, mine] += new
@@ -108,6 +98,12 @@ class Triage:
             intake.kept_out.append(path)
         elif not new:
             intake.skipped.append(path)
+
+    def _unlearned(self, seen: Seen, mine: Selection, same: list[Entry]) -> list[Span]:
+        """What neither the model has, nor another file of this run brings."""
+        size = seen.size or (seen.stored_size if seen.file.is_plain else UNKNOWN_SIZE)
+        planned = [span for d in seen.lineage for span in self._planned.get((d, mine), ())]
+        return without([(0, size or 1)], [*_spans(same), *planned])
 
     def _settle_clashes(self, path: str, mine: Selection, clashes: list[Entry]) -> list[Entry]:
         """The same content was learned in another way. Returns what is to be replaced."""
@@ -127,19 +123,16 @@ class Triage:
         return []
 
     def _settle_path(self, seen: Seen, related: list[Entry]) -> list[Entry]:
-        """Other content was learned from this path. Returns what is to be replaced."""
-        path, latest = seen.file.path, self._ledger.latest_at.get(seen.file.path)
+        """If other content was learned from this path, returns what is to be replaced."""
+        path, latest = seen.file.path, self._last_at(seen.file.path)
         if not latest or latest.piece.digest in seen.lineage or self._on_changed == "add":
             return []
-        before = self._ledger.lineage(latest.piece.digest)
-        has_moved_here = (
-            any(e.piece.path != path for e in related) and before[-1] not in seen.lineage
-        )
-        is_rotated = (
-            seen.can_grow
-            and self._places[latest.piece.digest] - {path}
-            and latest.piece.head not in seen.heads
-        )
+        digest = latest.piece.digest
+        before = self._ledger.lineage(digest)
+        is_known_elsewhere = any(entry.piece.path != path for entry in related)
+        has_moved_here = is_known_elsewhere and before[-1] not in seen.lineage
+        has_moved_on = bool((self._listed[digest] | self._sighted[digest]) - {path})
+        is_rotated = seen.can_grow and has_moved_on and latest.piece.head not in seen.heads
         if has_moved_here or is_rotated:
             return []
         if self._on_changed != "replace":
@@ -151,17 +144,19 @@ class Triage:
         stale = self._ledger.entries_of(digest for digest in before if digest not in seen.lineage)
         return [entry for entry in stale if entry.batch.status == "learned"]
 
+    def _last_at(self, path: str) -> Entry | None:
+        """The learned content that the path last held, be it learned there or moved there."""
+        if sighting := self._sightings.get(path):
+            entries = self._ledger.entries_of(self._ledger.lineage(sighting.digest))
+            if entry := next((e for e in entries if e.batch.status == "learned"), None):
+                was_copy = entry.piece.path != path and self._listed[entry.piece.digest] - {path}
+                return None if was_copy else entry
+        return self._ledger.latest_at.get(path)
 
-def _span(entry: Entry) -> Range:
-    return entry.piece.start, entry.piece.end
+
+def _spans(entries: Iterable[Entry]) -> list[Span]:
+    return [entry.piece.span for entry in entries]
 
 
-def _touching(spans: list[Range], entries: Iterable[Entry]) -> list[Entry]:
+def _touching(spans: list[Span], entries: Iterable[Entry]) -> list[Entry]:
     return [e for e in entries if any(a < e.piece.end and e.piece.start < b for a, b in spans)]
-
-
-def _without(spans: list[Range], holes: Iterable[Range]) -> list[Range]:
-    for low, high in holes:
-        parts = (part for a, b in spans for part in ((a, min(b, low)), (max(a, high), b)))
-        spans = [(a, b) for a, b in parts if a < b]
-    return spans

@@ -9,13 +9,14 @@ import mmh3
 from streamnb import locations
 from streamnb.bayes.sample import Sample
 from streamnb.bayes.table import CountTable, TooManyClassesError
-from streamnb.errors import InputError, ModelError, StorageError, UsageError
+from streamnb.errors import InputError, ModelError, UsageError
 from streamnb.execution.runner import Runner
 from streamnb.jobs.counting import Counted, Counting
 from streamnb.jobs.inputs import Inputs, check_unchanged, check_visible
-from streamnb.jobs.intake import UNKNOWN_SIZE, New
+from streamnb.jobs.intake import New
 from streamnb.jobs.originals import slice_of
 from streamnb.jobs.parts import LARGE_BYTES, Account, Part, file_parts, parts_of, plan_files
+from streamnb.jobs.resuming import start_checkpoints
 from streamnb.options.commands import Learns
 from streamnb.options.groups import InputOptions
 from streamnb.progress import log
@@ -24,7 +25,7 @@ from streamnb.sources.reader import read_partition
 from streamnb.sources.reports import BadRow, FileReport, report_by_file
 from streamnb.store.checkpoints import Checkpoints, key_of
 from streamnb.store.draft import Draft, now
-from streamnb.store.ledger import batch_id
+from streamnb.store.ledger import UNKNOWN_SIZE, batch_id
 from streamnb.store.records import Batch, Piece, Recipe
 
 _FEWEST_PARTS_TO_RESUME = 8
@@ -64,6 +65,7 @@ class Learner:
                 _piece(item, n, reports[n]) for n, item in enumerate(items) if reports[n].rows
             ]
             self._add(draft, harvest, name, pieces, read_as, counted, reports)
+        _keep_lineage_whole(draft, new)
         files = [part.file for group in slices for part in group]
         check_unchanged(files, {item.seen.file.path: item.seen.heads[-1] for item in new})
         return harvest
@@ -125,16 +127,9 @@ class Learner:
         job = key_of(counting, [part.key for part in every])
         checkpoints = Checkpoints(draft.directory.path(f"checkpoints/{job}"))
         self._checkpoints.append(checkpoints)
-        try:
-            checkpoints.save("started", None, [])
-            blind = self._runner.blind_workers([checkpoints.path("started")])
-        except StorageError:
-            return counting
-        if blind:
-            log.warning(
-                "Some workers cannot see the model directory, so this run cannot be resumed."
-            )
-        return counting if blind else replace(counting, checkpoints=checkpoints)
+        paths = [piece.file.path for part in every for piece in part.slices]
+        can_resume = start_checkpoints(checkpoints, paths, self._runner)
+        return replace(counting, checkpoints=checkpoints) if can_resume else counting
 
     def _count_groups(
         self, counting: Counting, groups: list[list[Part]], runner: Runner
@@ -192,6 +187,15 @@ class Learner:
         if is_suspicious and not self._options.many_classes:
             error = _not_labels(read_as, f"{n_new:,} new values in {table.n_documents:,} documents")
             raise InputError(f"{error} If they really are classes, give --many-classes.")
+
+
+def _keep_lineage_whole(draft: Draft, new: Sequence[New]) -> None:
+    """A copy of a log that added no row is in no batch, yet a longer one may name it as parent."""
+    ledger = draft.ledger
+    parents = {digest for item in new for digest in item.seen.lineage[1:]}
+    for seen in (item.seen for item in new):
+        if seen.digest in parents and seen.digest not in ledger.by_digest:
+            draft.note_lineage(seen.piece(0, UNKNOWN_SIZE))
 
 
 def _not_labels(read_as: InputOptions, what: str) -> InputError:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import partial
+from itertools import combinations
 
 from streamnb.errors import ModelError, some
 from streamnb.execution import running
@@ -9,17 +10,20 @@ from streamnb.execution.runner import Runner
 from streamnb.jobs.command import command
 from streamnb.jobs.originals import Originals
 from streamnb.jobs.overlap import check_no_overlap
-from streamnb.jobs.removal import Remover, by_batch
+from streamnb.jobs.removal import Remover, divide
 from streamnb.jobs.retuning import retune_if_due, with_given
 from streamnb.jobs.summaries import Change, conclude
 from streamnb.options.commands import MergeOptions
 from streamnb.options.parsing import flag_of
 from streamnb.store.directory import ModelDirectory
 from streamnb.store.draft import Draft, with_retries
-from streamnb.store.ledger import Ledger
+from streamnb.store.ledger import Entry, Ledger
 from streamnb.store.records import KEPT_OUT, Batch
 from streamnb.store.version import Version
 from streamnb.strings import counted
+
+_CHECKED = ("learned", "forgotten")
+"""The statuses of the batches that must not overlap."""
 
 
 @command(MergeOptions)
@@ -36,32 +40,8 @@ def _merge(options: MergeOptions, sources: list[Version], runner: Runner, draft:
     _check_features(versions)
     _check_shards(versions)
     draft.recipe = versions[0].recipe.model_copy(update={"shard": None})
-    records = [batch for version in versions for batch in version.ledger.batches.values()]
-    every = Ledger(records)
-    forgotten = [entry for version in versions for entry in version.ledger.entries("forgotten")]
-    # The target's own choices stand, and so does a correction that any of the models made.
-    barred = {batch.id for batch in records if batch.status == "replaced"}
-    barred |= {batch.id for batch in draft.batches.values() if batch.status in KEPT_OUT}
-
     originals = Originals(draft, runner)
-    remover = Remover(draft, runner, originals, sources)
-    if own := every.overlaps(draft.ledger.entries("learned"), forgotten):
-        remover.take_out({entry for entry, _ in own}, "forgotten")
-        draft.flatten()
-    origins = dict.fromkeys(draft.batches, 0)
-    for number, source in enumerate(sources, 1):
-        overlaps = every.overlaps(source.ledger.entries("learned"), forgotten)
-        gone = {batch.id: pieces for batch, pieces in by_batch(entry for entry, _ in overlaps)}
-        for batch in source.ledger.learned():
-            if batch.id in gone:
-                remover.bring_in_without(_as_newest(batch), gone[batch.id], source)
-            elif batch.id not in barred and not draft.has_learned(batch.id):
-                draft.bring_in(_as_newest(batch), source)
-        origins = {b.id: origins.get(b.id, number) for b in draft.ledger.learned()}
-    for batch in records:
-        is_news = batch.id not in draft.batches or batch.status == "forgotten"
-        if batch.status != "learned" and is_news:
-            draft.keep_out(_as_newest(batch), batch.status)
+    origins = _add_batches(draft, sources, Remover(draft, runner, originals, sources))
     check_no_overlap(draft.ledger, origins, originals, runner)
 
     is_forced, tuning = with_given(draft, options), None
@@ -69,6 +49,73 @@ def _merge(options: MergeOptions, sources: list[Version], runner: Runner, draft:
         tuning = retune_if_due(draft, originals, runner, is_forced, previous=versions[0])
     summary = f"merged {counted(len(sources), 'model')}" if draft.has_changed else "nothing new"
     return Change(**conclude(draft, "merge", summary), tuning=tuning)
+
+
+def _add_batches(draft: Draft, sources: list[Version], remover: Remover) -> dict[str, int]:
+    """Returns the number of the model from which each batch came; the target's is 0."""
+    ledgers = [draft.ledger, *(source.ledger for source in sources)]
+    records = [batch for ledger in ledgers for batch in ledger.batches.values()]
+    every = Ledger(records)
+    forgotten = [entry for ledger in ledgers for entry in ledger.entries("forgotten")]
+    corrected = _corrections(ledgers, every)
+    # What any model forgot or corrected stays out, and so does all that the target keeps out.
+    barred = [*forgotten, *corrected, *_still_out(ledgers[0], *KEPT_OUT)]
+
+    own = every.shared_parts(ledgers[0].entries("learned"), [*forgotten, *corrected])
+    remover.take_out(own, "superseded")  # The sources' own records will tell why it is out.
+    origins = {batch.id: 0 for batch in draft.batches.values() if batch.status in _CHECKED}
+    for number, source in enumerate(sources, 1):
+        divisions = divide(every.shared_parts(source.ledger.entries("learned"), barred))
+        for batch in source.ledger.learned():
+            if batch.id in divisions:
+                division = divisions[batch.id]._replace(batch=_as_newest(batch))
+                remover.bring_in_rest(division, source)
+            elif not draft.has_learned(batch.id):
+                draft.bring_in(_as_newest(batch), source)
+        for batch in source.ledger.batches.values():
+            if _is_news(batch, draft):
+                draft.keep_out(_as_newest(batch), batch.status)
+        origins = {
+            batch.id: origins.get(batch.id, number)
+            for batch in draft.batches.values()
+            if batch.status in _CHECKED
+        }
+    return origins
+
+
+def _is_news(record: Batch, draft: Draft) -> bool:
+    """Whether it keeps content out more firmly than the draft does."""
+    twin = draft.batches.get(record.id)
+    if record.status in ("learned", "superseded"):
+        return record.status == "superseded" and not twin
+    return not twin or twin.status == "superseded" or record.status == "forgotten"
+
+
+def _still_out(ledger: Ledger, *statuses: str) -> list[Entry]:
+    """Less what a rollback has since brought back in another batch."""
+    returned = ledger.shared_parts(ledger.entries(*statuses), ledger.entries("learned"))
+    divisions = divide(returned)
+    return [
+        Entry(batch, piece)
+        for batch in ledger.batches.values()
+        if batch.status in statuses
+        for piece in (divisions[batch.id].staying if batch.id in divisions else batch.pieces)
+    ]
+
+
+def _corrections(ledgers: list[Ledger], every: Ledger) -> list[Entry]:
+    """What the models have replaced. Refuses if each of two has what the other replaced."""
+    replaced = [_still_out(ledger, "replaced") for ledger in ledgers]
+    correctors = [(ledger, out) for ledger, out in zip(ledgers, replaced, strict=True) if out]
+    for (one, ours), (other, theirs) in combinations(correctors, 2):
+        we_have = {e.piece.path for e in every.shared_parts(theirs, one.entries("learned"))}
+        they_have = {e.piece.path for e in every.shared_parts(ours, other.entries("learned"))}
+        if disputed := we_have & they_have:
+            raise ModelError(
+                f"The models have corrected {some(sorted(disputed))} in opposite ways. Update "
+                "both from the right file with --on-changed replace, then merge."
+            )
+    return [entry for entries in replaced for entry in entries]
 
 
 def _as_newest(batch: Batch) -> Batch:

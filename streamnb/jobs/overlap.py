@@ -19,28 +19,34 @@ Pair = tuple[Entry, Entry]
 def check_no_overlap(
     ledger: Ledger, origins: Mapping[str, int], originals: Originals, runner: Runner
 ) -> None:
-    """`origins` tells which model each learned batch came from."""
-    learned = list(ledger.entries("learned"))
+    """`origins` tells which model each learned or forgotten batch came from."""
     if len(set(origins.values())) < 2:
         return
-    pairs = ledger.overlaps(learned, learned) + _same_logs(learned, origins, originals, runner)
-    paths = {
-        " and ".join(sorted({one.piece.path, other.piece.path}))
-        for one, other in pairs
-        if origins[one.batch.id] != origins[other.batch.id]
-    }
-    if paths:
+    learned = list(ledger.entries("learned"))
+    logs = [e for e in ledger.entries("learned", "forgotten") if e.piece.format == "jsonl"]
+    pairs = ledger.overlaps(learned, learned) + _same_logs(logs, origins, originals, runner)
+    paths = defaultdict(set)
+    for one, other in pairs:
+        if origins[one.batch.id] != origins[other.batch.id]:
+            n_learned = (one.batch.status, other.batch.status).count("learned")
+            paths[n_learned].add(" and ".join(sorted({one.piece.path, other.piece.path})))
+    if paths[2]:
         raise ModelError(
-            f"More than one of the models has learned {some(sorted(paths))}, in batches that are "
-            "not identical, so merging would count it twice. Train them on files that do not overlap."
+            f"More than one of the models has learned {some(sorted(paths[2]))}, in batches that "
+            "are not identical, so merging would count it twice. Train them on files that do "
+            "not overlap."
+        )
+    if paths[1]:
+        raise ModelError(
+            f"One of the models has learned {some(sorted(paths[1]))}, which another forgot when "
+            "it had another length. Forget it in both, then merge."
         )
 
 
 def _same_logs(
-    learned: list[Entry], origins: Mapping[str, int], originals: Originals, runner: Runner
+    logs: list[Entry], origins: Mapping[str, int], originals: Originals, runner: Runner
 ) -> list[Pair]:
     """One log learned at two lengths, by models that know nothing of each other's."""
-    logs = [entry for entry in learned if entry.piece.format == "jsonl"]
     by_head: dict[str, list[Entry]] = defaultdict(list)
     for entry in logs:
         by_head[entry.piece.head].append(entry)
@@ -62,9 +68,8 @@ def _same_logs(
             and shorter.shares_rows_with(longer)
         ]
         if suspects and longer in files:
-            prefixes = measure(
-                files[longer], {e.piece.size for e in suspects}, whole=False
-            ).prefixes
+            sizes = {entry.piece.size for entry in suspects}
+            prefixes = measure(files[longer], sizes, whole=False).prefixes
             pairs += [(e, longer) for e in suspects if prefixes.get(e.piece.size) == e.piece.digest]
         else:  # With the file gone, the same first 4 kB must be taken as the same log.
             pairs += [(e, longer) for e in suspects if e.piece.size >= HEAD_BYTES]

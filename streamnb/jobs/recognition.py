@@ -12,7 +12,7 @@ from streamnb.execution.steps import Step
 from streamnb.sources.content import HEAD_BYTES, Measured, measure
 from streamnb.sources.files import InputFile
 from streamnb.sources.peeking import Peek, parquet_peek, peek
-from streamnb.store.ledger import Entry, Ledger
+from streamnb.store.ledger import UNKNOWN_SIZE, Entry, Ledger
 from streamnb.store.records import Piece, Sighting
 
 T = TypeVar("T")
@@ -56,6 +56,11 @@ class Seen:
             end=min(end, self.size),
             number=number,
         )
+
+    def entries_in(self, ledger: Ledger) -> list[Entry]:
+        """Every record of some of its bytes, cut to those bytes."""
+        earlier_copy_of = dict.fromkeys(self.longer, self.size or 0)
+        return ledger.entries_within(ledger.shared_sizes(self.lineage) | earlier_copy_of)
 
     @property
     def can_grow(self) -> bool:
@@ -153,12 +158,10 @@ def _measure(files: list[Seen], sizes: Mapping[str, set[int]], runner: Runner, w
     """Digest each file at every size at which it may hold other content."""
     wanted = []
     for seen in files:
-        stops = (
-            {size for head in seen.heads for size in sizes.get(head, ())}
-            if seen.can_grow
-            else set()
-        )
-        stops = {size for size in stops - seen.prefixes.keys() if size < (seen.size or 2**62)}
+        known = {size for head in seen.heads if seen.can_grow for size in sizes.get(head, ())}
+        stops = {
+            size for size in known - seen.prefixes.keys() if size < (seen.size or UNKNOWN_SIZE)
+        }
         if whole or stops:
             wanted.append((seen, partial(measure, seen.finished, stops, whole)))
     calls, sources = [call for _, call in wanted], [seen.file for seen, _ in wanted]
@@ -174,15 +177,17 @@ def _longer_logs(suspects: list[Seen], unchanged: Mapping[str, Seen], ledger: Le
     shortest: dict[str, int] = {}
     for seen in suspects:
         if seen.can_grow and (seen.size or 0) >= HEAD_BYTES and seen.digest not in ledger.by_digest:
-            shortest[seen.heads[-1]] = min(shortest.get(seen.heads[-1], 2**62), seen.size or 0)
+            shortest[seen.heads[-1]] = min(
+                shortest.get(seen.heads[-1], UNKNOWN_SIZE), seen.size or 0
+            )
     logs = {
         path: seen
         for path, seen in unchanged.items()
-        if (seen.size or 0) > shortest.get(seen.heads[-1], 2**62)
+        if (seen.size or 0) > shortest.get(seen.heads[-1], UNKNOWN_SIZE)
     }
     for entry in ledger.entries() if shortest else ():
         piece = entry.piece
-        if piece.size > shortest.get(piece.head, 2**62) and piece.path not in logs:
+        if piece.size > shortest.get(piece.head, UNKNOWN_SIZE) and piece.path not in logs:
             now = locations.entry(piece.path)
             if now and now.size >= piece.size * source_of(entry, 0, "").is_plain:
                 logs[piece.path] = _known(source_of(entry, now.size, now.stamp), piece, ledger)

@@ -1,8 +1,9 @@
 """Take pieces out of batches, exactly."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from streamnb.errors import ModelError, some
 from streamnb.execution.runner import Runner
@@ -10,22 +11,41 @@ from streamnb.jobs.inputs import check_unchanged, check_visible
 from streamnb.jobs.originals import Originals
 from streamnb.sources.planning import Slice, bytes_in
 from streamnb.store.draft import Draft
-from streamnb.store.ledger import Entry, batch_id
+from streamnb.store.ledger import Entry, batch_id, without
 from streamnb.store.records import Batch, Piece, Status
 from streamnb.store.version import Version
 
 if TYPE_CHECKING:
+    from streamnb.bayes.spellings import Spellings
+    from streamnb.bayes.table import CountTable
     from streamnb.jobs.counting import Counted
 
 _CHEAP_BYTES = 256 * 2**20
 
 
-def by_batch(entries: Iterable[Entry]) -> list[tuple[Batch, set[Piece]]]:
-    batches, pieces = {}, defaultdict(set)
-    for batch, piece in entries:
+class Division(NamedTuple):
+    """A batch's pieces, cut into what stays and what goes."""
+
+    batch: Batch
+    staying: tuple[Piece, ...]
+    going: tuple[Piece, ...]
+
+
+def divide(going: Iterable[Entry]) -> dict[str, Division]:
+    """By batch id. The entries may be parts of pieces, and may overlap."""
+    batches, holes = {}, defaultdict(list)
+    for batch, piece in going:
         batches[batch.id] = batch
-        pieces[batch.id].add(piece)
-    return [(batch, pieces[batch.id]) for batch in batches.values()]
+        holes[batch.id, piece.path, piece.digest].append(piece.span)
+    divisions = {}
+    for batch in batches.values():
+        stays, goes = list[Piece](), list[Piece]()
+        for piece in batch.pieces:
+            left = without([piece.span], holes.get((batch.id, piece.path, piece.digest), ()))
+            stays += [piece.cut(*span) for span in left]
+            goes += [piece.cut(*span) for span in without([piece.span], left)]
+        divisions[batch.id] = Division(batch, tuple(stays), tuple(goes))
+    return divisions
 
 
 class Remover:
@@ -37,59 +57,67 @@ class Remover:
         self._versions = [*filter(None, [draft.parent]), *others]
 
     def take_out(self, entries: Iterable[Entry], status: Status) -> None:
-        """Give these pieces of the parent version a new status, subtracting any that it holds."""
-        draft = self._draft
-        for batch, gone in by_batch(entries):
-            staying = tuple(piece for piece in batch.pieces if piece not in gone)
+        """Give these entries of the parent version a new status, subtracting any that it holds."""
+        draft, divisions = self._draft, divide(entries).values()
+        # All go first, since a part of one batch may have the id of another.
+        for batch, _, _ in divisions:
             if batch.status == "learned":
-                assert draft.parent
                 draft.unlearn(batch)
-                if staying:
-                    self.bring_in_without(batch, gone, draft.parent)
             else:
                 del draft.batches[batch.id]
-                if staying:
-                    draft.keep_out(part_of(batch, staying, draft), batch.status)
-            going = tuple(piece for piece in batch.pieces if piece in gone)
-            draft.keep_out(part_of(batch, going, draft) if staying else batch, status)
+        for division in divisions:
+            batch, staying, going = division
+            if not staying:
+                draft.keep_out(batch, status)
+                continue
+            rest, gone = self._part_of(batch, staying), self._part_of(batch, going)
+            if batch.status == "learned":
+                assert draft.parent
+                self.bring_in_rest(division, draft.parent)
+                n_gone = batch.documents - draft.batches[rest.id].documents
+                gone = gone.model_copy(update={"documents": n_gone})
+            else:
+                draft.keep_out(rest, batch.status)
+            draft.keep_out(gone, status)
 
-    def bring_in_without(self, batch: Batch, gone: set[Piece], source: Version) -> None:
-        """Learn what is left of a batch of `source`."""
-        draft = self._draft
-        rest = part_of(batch, tuple(piece for piece in batch.pieces if piece not in gone), draft)
+    def bring_in_rest(self, division: Division, source: Version) -> None:
+        """Learn what stays of a batch of `source`."""
+        draft, rest = self._draft, self._part_of(division.batch, division.staying)
         if not rest.pieces or draft.has_learned(rest.id):
             return
         for version in self._versions:
             if version.has_learned(rest.id):
                 draft.bring_in(version.ledger.batches[rest.id], version)
                 return
-        found = self._originals.slices([Entry(batch, piece) for piece in batch.pieces])
-        sources = dict(zip(batch.pieces, found, strict=True))
-        staying = _all([sources[piece] for piece in rest.pieces])
-        going = _all([sources[piece] for piece in gone])
+        draft.learn(rest, *self._count_rest(division, source))
+
+    def _count_rest(self, division: Division, source: Version) -> tuple["CountTable", "Spellings"]:
+        import numpy as np
+
+        batch, pieces = division.batch, (*division.staying, *division.going)
+        found = self._originals.slices([Entry(batch, piece) for piece in pieces])
+        staying, going = _all(found[: len(division.staying)]), _all(found[len(division.staying) :])
         # Counting what stays also gives its exact spellings, so it wins unless it is dear.
         if staying and (not going or bytes_in(staying) <= max(bytes_in(going), _CHEAP_BYTES)):
             counted = self._count(batch, staying)
-            table, spellings = counted.table, counted.spellings
-            spellings = spellings.where(spellings.documents > 1)
-        elif going:
-            import numpy as np
-
-            assert batch.counts
-            taken = self._count(batch, going).table
-            table = source.sum_of([batch.counts]) - taken
-            numbers = np.array([piece.number for piece in gone])
-            spellings = source.spellings([batch]).without_files(
-                numbers, taken, draft.recipe.features.hash_bits
-            )
-        else:
-            lost = some((piece.path for piece in batch.pieces if not sources[piece]), 5)
+            return counted.table, counted.spellings.where(counted.spellings.documents > 1)
+        if not going:
+            lost = {piece.path for piece, at_hand in zip(pieces, found, strict=True) if not at_hand}
             raise ModelError(
                 f"Taking a file out of batch '{batch.name}' needs that file as it was, or all of "
-                f"the batch's others, and these have changed or gone: {lost}. Bring them back, or "
-                f"drop the whole batch with `streamnb forget {batch.name}`."
+                f"the batch's others, and these have changed or gone: {some(sorted(lost), 5)}. "
+                "Bring them back, or drop the whole batch with "
+                f"`streamnb forget {shlex.quote(batch.name)}`."
             )
-        draft.learn(rest, table, spellings)
+        assert batch.counts
+        taken, bits = self._count(batch, going).table, self._draft.recipe.features.hash_bits
+        numbers = np.array([piece.number for piece in division.going])
+        spellings = source.spellings([batch]).without_files(numbers, taken, bits)
+        return source.sum_of([batch.counts]) - taken, spellings
+
+    def _part_of(self, batch: Batch, pieces: tuple[Piece, ...]) -> Batch:
+        identity = batch_id(pieces, batch.input, self._draft.recipe.features)
+        return batch.model_copy(update={"id": identity, "pieces": pieces, "documents": 0})
 
     def _count(self, batch: Batch, slices: list[Slice]) -> "Counted":
         from streamnb.jobs.counting import Counting
@@ -103,11 +131,6 @@ class Remover:
         (counted,) = self._runner.compute("Recounting", [counting.tree(parts, set())])
         check_unchanged(files, {piece.path: piece.head for piece in batch.pieces})
         return counted
-
-
-def part_of(batch: Batch, pieces: Sequence[Piece], draft: Draft) -> Batch:
-    identity = batch_id(pieces, batch.input, draft.recipe.features)
-    return batch.model_copy(update={"id": identity, "pieces": pieces, "documents": 0})
 
 
 def _all(slices: list[Slice | None]) -> list[Slice]:

@@ -6,12 +6,13 @@ from streamnb.execution import running
 from streamnb.execution.runner import Runner
 from streamnb.jobs.command import command
 from streamnb.jobs.originals import Originals
-from streamnb.jobs.removal import Remover, by_batch
+from streamnb.jobs.removal import Remover, divide
 from streamnb.jobs.summaries import Change, conclude
 from streamnb.options.commands import RollbackOptions
 from streamnb.store.directory import ModelDirectory
-from streamnb.store.draft import Draft, with_retries
+from streamnb.store.draft import Draft, LostRaceError, with_retries
 from streamnb.store.ledger import Ledger
+from streamnb.store.records import KEPT_OUT
 from streamnb.store.version import Version
 
 
@@ -24,35 +25,36 @@ def rollback(options: RollbackOptions) -> Change:
 
 def _roll_back(options: RollbackOptions, runner: Runner, draft: Draft) -> Change:
     target, current = Version.open(options.model, options.version), draft.ledger
+    if not draft.parent or target.number > draft.parent.number:
+        raise LostRaceError
     both = Ledger([*target.ledger.batches.values(), *current.batches.values()])
     forgotten = list(current.entries("forgotten"))
-    overlaps = both.overlaps(target.ledger.entries("learned"), forgotten)
-    gone = {batch.id: pieces for batch, pieces in by_batch(entry for entry, _ in overlaps)}
+    divisions = divide(both.shared_parts(target.ledger.entries("learned"), forgotten))
     # The target's summed tables may hold what was forgotten since, even if it had aged out.
-    is_reusable = set(forgotten) <= set(target.ledger.entries("forgotten"))
+    is_reusable = not divisions and set(forgotten) <= set(target.ledger.entries("forgotten"))
 
     draft.start_from(target if is_reusable else None)
     draft.recipe = target.recipe
-    draft.batches = {batch.id: batch for batch, _ in by_batch(forgotten)}
+    draft.batches = {batch.id: batch for batch, _ in forgotten}
     remover = Remover(draft, runner, Originals(draft, runner))
     for batch in target.ledger.learned():
-        if batch.id in gone:
-            remover.bring_in_without(batch, gone[batch.id], target)
-        elif draft.parent and draft.parent.has_learned(batch.id):
+        if batch.id in divisions:
+            remover.bring_in_rest(divisions[batch.id], target)
+        elif draft.parent.has_learned(batch.id):
             draft.bring_in(current.batches[batch.id], draft.parent, counted=is_reusable)
         else:
             draft.bring_in(batch, target, counted=is_reusable)
-    for batch in current.batches.values():
-        earlier = target.ledger.batches.get(batch.id)
-        if batch.status == "learned":
-            draft.keep_out(batch, "rolled back")
-        elif (
-            batch.status == "superseded"
-            and earlier
-            and earlier.status not in ("learned", "forgotten")
-        ):
-            draft.keep_out(batch, earlier.status)
-        else:
-            draft.keep_out(batch, batch.status)
+    _keep_the_rest_out(draft, current, target.ledger)
     summary = f"back to version {target.number}" if draft.has_changed else "already in that state"
     return Change(**conclude(draft, "rollback", summary))
+
+
+def _keep_the_rest_out(draft: Draft, current: Ledger, target: Ledger) -> None:
+    for batch in current.batches.values():
+        draft.keep_out(batch, "rolled back" if batch.status == "learned" else batch.status)
+    # What the target kept out is out again, and for the same reason.
+    for batch in target.batches.values():
+        if batch.status == "forgotten":  # Unless it is still forgotten, it was relearned since.
+            draft.keep_out(batch, "rolled back")
+        elif batch.status in KEPT_OUT:
+            draft.keep_out(batch, batch.status)

@@ -95,14 +95,7 @@ class Learned(Change):
 def conclude(draft: Draft, action: str, summary: str, always: bool = False) -> dict[str, Any]:
     """Publish the draft if it changes anything. Returns the fields that every Change has."""
     parent, changed = draft.parent, always or draft.has_changed
-    before = parent.ledger.batches if parent else {}
     manifest = draft.publish(action, summary) if changed or not parent else parent.manifest
-    moved = [
-        batch
-        for batch in draft.batches.values()
-        if batch.status
-        not in ("superseded", before[batch.id].status if batch.id in before else None)
-    ]
     return {
         "model": draft.directory.location,
         "version": draft.number - (draft.dry_run or not changed),
@@ -114,8 +107,19 @@ def conclude(draft: Draft, action: str, summary: str, always: bool = False) -> d
         "n_classes": manifest.n_classes,
         "counts_digest": manifest.counts_digest,
         "settings": manifest.recipe.settings,
-        "batches": [BatchSummary.of(batch) for batch in moved],
+        "batches": [BatchSummary.of(batch) for batch in _moved(draft)],
     }
+
+
+def _moved(draft: Draft) -> list[Batch]:
+    """The batches with a new status, but not what merely stays of one that lost a file."""
+    before = draft.parent.ledger.batches if draft.parent else {}
+    standing = {(batch.name, batch.order, batch.status) for batch in before.values()}
+    return [
+        batch
+        for batch in draft.batches.values()
+        if batch.status != "superseded" and (batch.name, batch.order, batch.status) not in standing
+    ]
 
 
 def similar_labels(labels: Iterable[str]) -> list[list[str]]:

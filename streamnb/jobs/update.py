@@ -83,14 +83,24 @@ def _review(
         findings["check"] = {"before": before, "after": after}
         if before - after > options.max_drop + 1e-12:
             ingestion.abandon()
-            raise _failed_check(before, after, options, ingestion)
+            raise _failed_check(before, after, options, _forget_targets(ingestion, draft))
     return findings
 
 
+def _forget_targets(ingestion: Ingestion, draft: Draft) -> list[str]:
+    """What to give `forget` to keep the new content out, and leave all that is learned."""
+    assert draft.parent
+    ledger, targets = draft.parent.ledger, dict[str, str]()
+    for seen, start, _ in ingestion.intake.new:
+        path = seen.file.path
+        is_only_new = not start and path not in ledger.latest_at
+        targets.setdefault(path, path if is_only_new else f"{path}@{start}")
+    return list(targets.values())
+
+
 def _failed_check(
-    before: float, after: float, options: UpdateOptions, ingestion: Ingestion
+    before: float, after: float, options: UpdateOptions, files: list[str]
 ) -> CheckFailedError:
-    files = list(dict.fromkeys(new.seen.file.path for new in ingestion.intake.new))
     forget = shlex.join(["streamnb", "forget", *files, "--model", options.model])
     advice = f" To keep these files out of later updates, run: {forget}" if files else ""
     return CheckFailedError(

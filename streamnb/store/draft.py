@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, TypeVar
 from streamnb import locations
 from streamnb.errors import DamagedModelError, ModelError, StorageError
 from streamnb.store.directory import FOLDERS, ModelDirectory
-from streamnb.store.ledger import Ledger
+from streamnb.store.ledger import Ledger, batch_id
 from streamnb.store.records import (
     FORMAT_VERSION,
     Batch,
     Layer,
     LedgerPage,
     Manifest,
+    Piece,
     Recipe,
     Status,
 )
@@ -77,7 +78,6 @@ class Draft:
         self._written: list[str] = []
         self._adopted: dict[str, str] = {}
         self._unwritten: dict[str, CountTable] = {}
-        self._is_flat = False
         self.is_founding = False
         """Whether the batches that it learns found the model."""
 
@@ -101,9 +101,9 @@ class Draft:
     def start_from(self, version: Version | None) -> None:
         """Take the counts of an earlier version, or none; the caller settles the batches."""
         self._base, self._terms = version, []
-        self.layers = (
-            [self._adopt_layer(n, version) for n in version.manifest.counts] if version else []
-        )
+        self.layers = []
+        if version:
+            self.layers = [self._adopt_layer(layer, version) for layer in version.manifest.counts]
 
     def learn(self, batch: Batch, table: "CountTable", spellings: "Spellings | None") -> Batch:
         from streamnb.store.tables import encode_counts, encode_spellings
@@ -147,6 +147,11 @@ class Draft:
                 batch.model_copy(update={"status": status, "counts": None, "spellings": None})
             )
 
+    def note_lineage(self, piece: Piece) -> None:
+        """Record only which content the piece's own starts with."""
+        link = Batch(id=batch_id([piece], None, None), name="", input=None, pieces=(piece,))
+        self.keep_out(link, "superseded")
+
     def record(self, batch: Batch) -> Batch:
         """A batch with no order yet becomes the newest."""
         if not batch.order:
@@ -155,10 +160,6 @@ class Draft:
         self._next_order = max(self._next_order, batch.order + 1)
         self.batches[batch.id] = batch
         return batch
-
-    def flatten(self) -> None:
-        """Store the counts as one table, in which nothing that was subtracted can be seen."""
-        self._is_flat = True
 
     def adopt(self, name: str, source: Version) -> str:
         """The name by which this version may use a file of `source`."""
@@ -233,13 +234,18 @@ class Draft:
 
         start = _fold_start(self.layers)
         own = {batch.counts for batch in self.batches.values()}
-        if self._is_flat and not own.issuperset(self.layers):
+        # In a single table, nothing that was subtracted can be seen.
+        if not own.issuperset(self.layers) and self._has_forgotten_more():
             start = 0
         if start is None:
             return tuple(self.layers)
         table = read_sum(self.directory, self.layers[start:]) if start else self.table
         folded = Layer(file=self._store("tables", lambda: encode_counts(table)), size=len(table))
         return (*self.layers[:start], folded)
+
+    def _has_forgotten_more(self) -> bool:
+        before = self.parent.ledger.entries("forgotten") if self.parent else ()
+        return not set(self.ledger.entries("forgotten")).issubset(before)
 
     def _folded_ledger(self) -> tuple[Layer, ...]:
         before = self.parent.ledger.batches if self.parent else {}

@@ -1,7 +1,7 @@
 """Every batch that a model has learned or keeps out, indexed by content."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,8 +11,23 @@ from streamnb.options.groups import FeatureOptions, InputOptions
 from streamnb.sources.selection import Selection
 from streamnb.store.records import Batch, Piece
 
+Span = tuple[int, int]
+"""A range of a content's bytes."""
+
+UNKNOWN_SIZE = 2**62
+
+
+def without(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
+    left = list(spans)
+    for low, high in holes:
+        parts = (part for a, b in left for part in ((a, min(b, low)), (max(a, high), b)))
+        left = [(a, b) for a, b in parts if a < b]
+    return left
+
 
 class Entry(NamedTuple):
+    """One of a batch's pieces, or a part of one."""
+
     batch: Batch
     piece: Piece
 
@@ -21,14 +36,17 @@ class Entry(NamedTuple):
 
     def __eq__(self, other: object) -> bool:
         """Comparing whole batches would take time in their number of files."""
-        return isinstance(other, Entry) and (self.batch.id, self.piece) == (
-            other.batch.id,
-            other.piece,
-        )
+        if not isinstance(other, Entry):
+            return False
+        return self.batch.id == other.batch.id and self.piece == other.piece
 
     @property
     def selection(self) -> Selection | None:
         return self.batch.selection(self.piece)
+
+    def within(self, start: int, end: int) -> "Entry | None":
+        low, high = max(start, self.piece.start), min(end, self.piece.end)
+        return Entry(self.batch, self.piece.cut(low, high)) if low < high else None
 
     def shares_rows_with(self, other: "Entry") -> bool:
         """For two pieces of the same or continued content."""
@@ -65,7 +83,19 @@ class Ledger:
 
     @cached_property
     def _parents(self) -> dict[str, str]:
-        return {e.piece.digest: e.piece.parent for e in self.entries() if e.piece.parent}
+        """Records of one content may know different earlier lengths of it. The longest wins."""
+        links = [(e.piece.digest, e.piece.parent) for e in self.entries() if e.piece.parent]
+        return dict(sorted(links, key=lambda link: self._size_of(link[1])))
+
+    @cached_property
+    def _children(self) -> dict[str, list[str]]:
+        children = defaultdict(list)
+        for digest, parent in self._parents.items():
+            children[parent].append(digest)
+        return dict(children)
+
+    def _size_of(self, digest: str) -> int:
+        return self.by_digest[digest][0].piece.size if digest in self.by_digest else 0
 
     def lineage(self, digest: str) -> list[str]:
         """The content, then each shorter one that it is known to start with."""
@@ -77,20 +107,37 @@ class Ledger:
     def entries_of(self, digests: Iterable[str]) -> list[Entry]:
         return [entry for digest in digests for entry in self.by_digest.get(digest, ())]
 
-    def overlaps(self, ours: Iterable[Entry], theirs: Iterable[Entry]) -> list[tuple[Entry, Entry]]:
-        """The pairs of entries that hold some of the same rows."""
-        families = defaultdict(list)
-        for entry in theirs:
-            families[self.lineage(entry.piece.digest)[-1]].append(entry)
-        return [
-            (mine, other)
-            for mine in (ours if families else ())
-            for other in families.get(self.lineage(mine.piece.digest)[-1], ())
-            if mine.shares_rows_with(other) and self._in_line(mine.piece, other.piece)
-        ]
+    def shared_sizes(self, lineage: Sequence[str]) -> dict[str, int]:
+        """How many of its first bytes each known content has in common with `lineage[0]`."""
+        shared = dict.fromkeys(lineage, UNKNOWN_SIZE)
+        for fork in lineage:
+            branches = list(self._children.get(fork, ()))
+            while branches:
+                if (digest := branches.pop()) not in shared:
+                    shared[digest] = self._size_of(fork)
+                    branches += self._children.get(digest, ())
+        return shared
 
-    def _in_line(self, one: Piece, other: Piece) -> bool:
-        return one.digest in self.lineage(other.digest) or other.digest in self.lineage(one.digest)
+    def entries_within(self, sizes: Mapping[str, int]) -> list[Entry]:
+        """The entries of each content, cut to its first so many bytes."""
+        parts = (entry.within(0, sizes[entry.piece.digest]) for entry in self.entries_of(sizes))
+        return [part for part in parts if part]
+
+    def overlaps(self, ours: Iterable[Entry], theirs: Iterable[Entry]) -> list[tuple[Entry, Entry]]:
+        """The pairs that hold some of the same rows, ours cut to the bytes that both have."""
+        ours_by_digest, pairs = defaultdict(list), []
+        for entry in ours:
+            ours_by_digest[entry.piece.digest].append(entry)
+        for other in theirs:
+            for digest, size in self.shared_sizes(self.lineage(other.piece.digest)).items():
+                for mine in ours_by_digest.get(digest, ()):
+                    part = mine.within(other.piece.start, min(other.piece.end, size))
+                    if part and part.shares_rows_with(other):
+                        pairs.append((part, other))
+        return pairs
+
+    def shared_parts(self, ours: Iterable[Entry], theirs: Iterable[Entry]) -> list[Entry]:
+        return list(dict.fromkeys(part for part, _ in self.overlaps(ours, theirs)))
 
 
 def batch_id(

@@ -47,6 +47,15 @@ class Piece(Record):
     number: int = 0
     """The file's number in its batch's spellings."""
 
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.start, self.end
+
+    def cut(self, start: int, end: int) -> "Piece":
+        """Another range of the same content."""
+        is_same = (start, end) == self.span
+        return self if is_same else self.model_copy(update={"start": start, "end": end})
+
 
 class Batch(Record):
     id: str
