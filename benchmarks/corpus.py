@@ -119,7 +119,10 @@ def _write(table: pa.Table, path: Path, shape: Shape) -> None:
     if shape.format == "parquet":
         n_groups = max(round(len(table) * _mean_bytes(table) / 1e6 / shape.group_mb), 1)
         n_rows = math.ceil(len(table) / n_groups)
-        pq.write_table(table, path, row_group_size=n_rows, compression=shape.codec)
+        # A dictionary of texts would make a small source far cheaper to read than real text is.
+        pq.write_table(
+            table, path, row_group_size=n_rows, compression=shape.codec, use_dictionary=["label"]
+        )
         return
     import polars as pl
 

@@ -67,7 +67,7 @@ def corpus_of(row: Row, data: Path, work: Path) -> Path:
 def _cells(runs: Mapping[str, Run], text_mb: float) -> list[str]:
     ours, peer = runs.get("streamnb", Run()), fastest_peer(runs)
     against_peer = f"{ratio(runs[peer], ours)} {peer}" if peer else ""
-    speed = figure(text_mb / ours.seconds)
+    speed = figure(text_mb / ours.seconds, 1)
     return [speed, against_peer, ratio(ours, runs.get("floor")), figure(ours.peak_mb)]
 
 

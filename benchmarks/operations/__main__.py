@@ -1,6 +1,7 @@
 """Time streamnb's other operations, each against its own floor or reference."""
 
 import argparse
+import math
 import tempfile
 from pathlib import Path
 
@@ -34,7 +35,7 @@ ROWS = {
 
 
 def _duration(run: Run | None) -> str:
-    if not run:
+    if not run or math.isnan(run.seconds):
         return ""
     return f"{run.seconds * 1e6:,.0f} µs" if run.seconds < 0.01 else f"{run.seconds:,.2f} s"
 

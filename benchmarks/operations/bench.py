@@ -46,7 +46,7 @@ def streamnb(*arguments: object, limit: float = math.inf) -> Run:
 
 
 def counts_digest(model: Path) -> str:
-    return json.loads(streamnb("info", model, "--json").stdout)["counts_digest"]
+    return json.loads(streamnb("info", "--model", model, "--json").stdout)["counts_digest"]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ def reclassify(bench: Bench) -> Figures:
     classified, model = bench.classify(bench.corpus.path), bench.model()
     command = ["reclassify", bench.corpus.path, "--model", model, "--output", bench.fresh("runs")]
     yield Figure("all due", streamnb(*command), "classify", classified)
-    yield Figure("nothing due", streamnb(*command), "info", streamnb("info", model))
+    yield Figure("nothing due", streamnb(*command), "info", streamnb("info", "--model", model))
     streamnb("update", bench.grown(Shape(mb=bench.scaled(10), seed=2)), "--model", model)
     yield Figure(
         "all due, and compared with the last run", streamnb(*command), "classify", classified
@@ -32,12 +32,12 @@ def merge(bench: Bench) -> Figures:
     streamnb("train", bench.grown(Shape(mb=bench.regrown_mb, seed=1)), "--model", other)
     run = streamnb("merge", bench.model(), other, "--model", merged)
     what = f"merge the model with one of {bench.regrown_mb:,.0f} MB"
-    yield Figure(what, run, "verify, which reads the result", streamnb("verify", merged))
+    yield Figure(what, run, "verify, which reads the result", streamnb("verify", "--model", merged))
 
 
 def words(bench: Bench) -> Figures:
     model = bench.model()
-    verified = streamnb("verify", model)
+    verified = streamnb("verify", "--model", model)
     for what, chosen in {"the most informative words": [], "one word": ["the"]}.items():
         run = streamnb("words", *chosen, "--model", model)
         yield Figure(what, run, "verify, which reads the model", verified)

@@ -31,7 +31,9 @@ def nothing_new(bench: Bench) -> Figures:
     inputs = bench.grown(Shape(mb=n_files * _SMALL_FILE_MB, file_mb=_SMALL_FILE_MB))
     streamnb("train", inputs, "--model", model)
     run = _update(inputs, model, is_new=False)
-    yield Figure(f"update with {n_files:,} known files", run, "info", streamnb("info", model))
+    yield Figure(
+        f"update with {n_files:,} known files", run, "info", streamnb("info", "--model", model)
+    )
 
 
 def daily(bench: Bench) -> Figures:
