@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -221,6 +222,20 @@ def test_errors_goes_only_to_a_data_file_outside_inputs_and_models(folder, name)
     with pytest.raises(StreamnbError):
         streamnb.evaluate(folder / "held_out.jsonl", folder / "model", errors=folder / name)
     assert len((folder / "held_out.jsonl").read_text().splitlines()) == 300
+
+
+@pytest.mark.parametrize("job", ["evaluate", "tune"])
+def test_bad_rows_are_listed_but_never_over_an_input_or_in_a_model(folder, tmp_path, job):
+    path, model = tmp_path / "broken.jsonl", shutil.copytree(folder / "model", tmp_path / "model")
+    lines = (folder / "held_out.jsonl").read_text() + "{broken\n"
+    path.write_text(lines)
+    run = partial(getattr(streamnb, job), path, model, on_bad_row="skip")
+    for forbidden in (path, model / "bad.jsonl"):
+        with pytest.raises(StreamnbError):
+            run(bad_rows=forbidden)
+    assert path.read_text() == lines
+    run(bad_rows=tmp_path / "bad.jsonl")
+    assert len((tmp_path / "bad.jsonl").read_text().splitlines()) == 1
 
 
 def test_errors_and_report_cannot_share_a_file(folder, tmp_path):

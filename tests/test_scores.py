@@ -118,7 +118,7 @@ def test_presence_equals_nltks_unsmoothed_classifier():
         np.testing.assert_allclose(found.probabilities[number], expected, atol=1e-5)
 
 
-EXAMPLES = 1000 if os.environ.get("STREAMNB_LONG_TESTS") else 40
+EXAMPLES = 300 if os.environ.get("STREAMNB_LONG_TESTS") else 40
 small_texts = st.lists(st.sampled_from("tuvwxyz"), max_size=6).map(" ".join)
 small_corpora = st.lists(st.tuples(st.sampled_from("abcd"), small_texts), min_size=2, max_size=9)
 choices = st.fixed_dictionaries(

@@ -82,9 +82,9 @@ class Lexicon:
         """
         vocabulary, within = self._vocabulary, self._table.documents
         sizes = vocabulary.class_sums(within)
-        elsewhere = vocabulary.for_each_row(vocabulary.bucket_documents) - within + 0.5
-        share = (sizes / np.maximum(sizes.sum() - sizes, 1))[vocabulary.classes]
-        merit = within / elsewhere / share * np.exp(-2 * np.sqrt(1 / within + 1 / elsewhere))
+        least = _least_share(within, vocabulary.for_each_row(vocabulary.bucket_documents))
+        odds_by_chance = sizes / np.maximum(sizes.sum() - sizes, 1)
+        merit = least / (1 - least) / odds_by_chance[vocabulary.classes]
         if number is not None:
             merit[(vocabulary.classes != number) | ~self._is_favoured()] = 0
         merits: Floats = np.maximum.reduceat(merit, vocabulary.offsets[:-1])
@@ -152,6 +152,12 @@ class Lexicon:
             odds[number].item() if len(odds) > 1 else None,
             {c: WordInClass(*row) for c, row in zip(self._table.labels, columns, strict=True)},
         )
+
+
+def _least_share(part: Ints, whole: Ints) -> Floats:
+    """The low end of Wilson's interval for `part / whole`, at two standard errors."""
+    least: Floats = (part + 2 - 2 * np.sqrt(part * (1 - part / whole) + 1)) / (whole + 4)
+    return least
 
 
 def _commonest_spellings(vocabulary: Vocabulary, spellings: Spellings, hash_bits: int) -> Ints:

@@ -75,9 +75,7 @@ class Assessing:
     @property
     def request(self) -> Request:
         fields = Selection.of(self.input).fields(labelled=True)
-        return Request.of(
-            self.input, fields + self.membership.fields() + self.passed.fields_to_read
-        )
+        return Request.of(self.input, fields + self.membership.fields() + self.passed.fields)
 
     @property
     def mistake_schema(self) -> pa.Schema:

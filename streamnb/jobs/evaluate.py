@@ -29,7 +29,6 @@ from streamnb.outputs.writers import (
 )
 from streamnb.progress import log
 from streamnb.results import Result
-from streamnb.sources.columns import TEXT
 from streamnb.sources.files import InputFile
 from streamnb.sources.planning import Slice
 from streamnb.sources.reports import BadRow
@@ -66,9 +65,9 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
     model = Model.of(Version.open(options.model, options.at))
     inputs = Inputs.of(options.inputs, input_options(options, model.stored.recipe))
     errors_file, report_file = _checked_outputs(options, inputs, model)
-    listing = inputs.find()
-    lists_mistakes = errors_file or report_file
-    passed = _id_column(options, inputs, listing.files) if lists_mistakes else Passed(None, (), {})
+    listing, passed = inputs.find(), Passed(None, (), {})
+    if errors_file or report_file:
+        passed = passed_columns(inputs, listing.files, (), options.id is not None)
     with running(options) as runner:
         job = partial(_assess, options, model, inputs, listing.files, runner)
         assessing, assessed, bad_rows = widening(passed, job)
@@ -116,6 +115,9 @@ def _checked_outputs(options: EvaluateOptions, inputs: Inputs, model: Model) -> 
         inputs.check_apart("output", output)
         check_outside_models(output, model.path)
         check_replaceable(output, options.overwrite)
+    if options.bad_rows:
+        inputs.check_apart("--bad-rows file", locations.absolute(options.bad_rows))
+        check_outside_models(locations.absolute(options.bad_rows), model.path)
     if options.report:
         try:
             import streamnb.report  # noqa: F401
@@ -124,12 +126,6 @@ def _checked_outputs(options: EvaluateOptions, inputs: Inputs, model: Model) -> 
                 f"--report needs {error.name}. Install streamnb's report extra."
             ) from None
     return outputs
-
-
-def _id_column(options: EvaluateOptions, inputs: Inputs, files: list[InputFile]) -> Passed:
-    passed = passed_columns(inputs, files, (), options.id is not None).typed()
-    # A stream cannot be read again to widen the column, so its ids are text from the start.
-    return passed.widened(inputs.options.id or "id", TEXT) if inputs.is_stdin else passed
 
 
 def _assess(

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from streamnb import locations
 from streamnb.bayes.sample import Sample
 from streamnb.bayes.tuning import FEWEST_DOCUMENTS
 from streamnb.errors import InputError, UsageError
@@ -15,6 +16,7 @@ from streamnb.jobs.parts import bad_rows_in, parts_of
 from streamnb.jobs.retuning import Sampling, gather, retune, sample_learned, with_given
 from streamnb.jobs.summaries import Change, conclude
 from streamnb.options.commands import TuneOptions
+from streamnb.outputs.writers import check_outside_models
 from streamnb.sources.planning import Slice
 from streamnb.sources.selection import Selection
 from streamnb.store.directory import ModelDirectory
@@ -56,6 +58,9 @@ def _tune(options: TuneOptions, runner: Runner, draft: Draft) -> Change:
 
 def _sample_inputs(options: TuneOptions, version: Version, runner: Runner) -> Sample:
     inputs = Inputs.of(options.inputs, input_options(options, version.recipe))
+    if options.bad_rows:
+        inputs.check_apart("--bad-rows file", locations.absolute(options.bad_rows))
+        check_outside_models(locations.absolute(options.bad_rows), version.directory.location)
     files = inputs.find().files
     check_visible(runner, [file.path for file in files])
     membership = Membership.of(files, version, Selection.of(inputs.options), runner)
