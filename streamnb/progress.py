@@ -40,3 +40,26 @@ display: ContextVar[Display] = ContextVar("display", default=log_lines)
 
 advance: ContextVar[Advance] = ContextVar("advance", default=lambda _: None)
 """A running task calls this with the bytes it has read. It raises if the job has stopped."""
+
+
+def showing(doing: str, total: int) -> contextlib.AbstractContextManager[Advance]:
+    """Work of no known size is not shown."""
+    return display.get()(doing, total) if total else contextlib.nullcontext(lambda _: None)
+
+
+@contextlib.contextmanager
+def reporting_to(listener: Advance) -> Iterator[None]:
+    token = advance.set(listener)
+    try:
+        yield
+    finally:
+        advance.reset(token)
+
+
+@contextlib.contextmanager
+def without_bars() -> Iterator[None]:
+    token = display.set(log_lines)
+    try:
+        yield
+    finally:
+        display.reset(token)

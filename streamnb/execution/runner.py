@@ -1,9 +1,8 @@
 """What a job may ask of a scheduler, and Dask's threaded one."""
 
 import contextlib
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
@@ -18,13 +17,15 @@ Item = TypeVar("Item")
 class Runner(ABC):
     workers: int
     """How many steps can run at once."""
+    is_local: bool
+    """Whether steps run in this process, so that their results need not be pickled."""
 
     def __init__(self, threads: int | None) -> None:
         self.local_threads = threads or _cores()
 
     @abstractmethod
     def compute(self, doing: str, steps: Sequence[Step[T]]) -> list[T]:
-        """Run the steps and all that they need."""
+        """Run the steps and all that they need. After a failure, none is left running."""
 
     @abstractmethod
     def each(self, doing: str, steps: Sequence[Step[T]], consume: Callable[[T], None]) -> None:
@@ -43,6 +44,8 @@ class Runner(ABC):
 
 
 class Threads(Runner):
+    is_local = True
+
     def __init__(self, threads: int | None) -> None:
         super().__init__(threads)
         self.workers = self.local_threads
@@ -52,30 +55,31 @@ class Threads(Runner):
 
     def compute(self, doing: str, steps: Sequence[Step[T]]) -> list[T]:
         meter = _Meter()
-        graph = Graph(meter.wrap)
+        graph = Graph(lambda step: partial(_Share(meter, step.n_bytes).finish, step.function))
         keys = [graph.add(step) for step in steps]
-        return self._run(doing, graph, keys, meter)
+        with meter.showing(doing, sum(graph.n_bytes.values())):
+            return self._run(graph, keys, meter)
 
     def each(self, doing: str, steps: Sequence[Step[T]], consume: Callable[[T], None]) -> None:
         meter, window = _Meter(), 2 * self.workers
-        graph, consumed = Graph(meter.wrap), list[Any]()
+        graph, consumed = Graph(lambda step: step.function), list[Any]()
         for number, step in enumerate(steps):
-            # Waiting on an earlier result's consumption bounds how far ahead the work runs.
-            gate = consumed[number - window : number - window + 1] if number >= window else []
+            share = _Share(meter, step.n_bytes)
             inputs = [graph.add(part) for part in step.inputs]
-            call = partial(_call_with_first, meter.wrap(step), len(inputs))
-            key = graph.add_task("streamnb_read", call, [*inputs, *gate])
-            graph.n_bytes[key] = step.n_bytes
-            call = partial(_call_with_first, consume, 1)
-            consumed.append(graph.add_task("streamnb_write", call, [key, *consumed[-1:]]))
-        self._run(doing, graph, consumed[-1:], meter)
+            # Waiting on an earlier result's consumption bounds how far ahead the work runs.
+            gate = [consumed[number - window]] if number >= window else []
+            read = graph.add_task("streamnb_read", partial(share.run, step.function), inputs, gate)
+            write = partial(share.finish, consume)
+            consumed.append(graph.add_task("streamnb_write", write, [read], consumed[-1:]))
+        with meter.showing(doing, sum(step.n_bytes for step in steps)):
+            self._run(graph, consumed[-1:], meter)
 
-    def _run(self, doing: str, graph: Graph, keys: list[Any], meter: "_Meter") -> list[Any]:
+    def _run(self, graph: Graph, keys: list[Any], meter: "_Meter") -> list[Any]:
         if not keys:
             return []
         from dask.threaded import get
 
-        with showing(doing, graph) as meter.report, ThreadPoolExecutor(self.workers) as pool:
+        with ThreadPoolExecutor(self.workers) as pool:
             try:
                 return list(get(graph.tasks, keys, pool=pool))
             finally:
@@ -83,19 +87,10 @@ class Threads(Runner):
                 meter.stopped = True
 
 
-def showing(doing: str, graph: Graph) -> contextlib.AbstractContextManager[progress.Advance]:
-    total = sum(graph.n_bytes.values())
-    return progress.display.get()(doing, total) if total else contextlib.nullcontext(lambda _: None)
-
-
-def _call_with_first(function: Callable[..., T], n_arguments: int, *arguments: Any) -> T:
-    return function(*arguments[:n_arguments])
-
-
 def _cores() -> int:
     from dask.system import CPU_COUNT
 
-    return int(CPU_COUNT or os.cpu_count() or 1)
+    return int(CPU_COUNT)
 
 
 class _Meter:
@@ -104,23 +99,30 @@ class _Meter:
     stopped = False
     report: progress.Advance
 
-    def wrap(self, step: Step[T]) -> Callable[..., T]:
-        def run(*inputs: Any) -> T:
-            left = step.n_bytes
+    @contextlib.contextmanager
+    def showing(self, doing: str, total: int) -> Iterator[None]:
+        with progress.showing(doing, total) as self.report:
+            yield
 
-            def advance(n_bytes: int) -> None:
-                nonlocal left
-                if self.stopped:
-                    raise CancelledError
-                self.report(min(n_bytes, left))
-                left = max(left - n_bytes, 0)
 
-            token = progress.advance.set(advance)
-            try:
-                result = step.function(*inputs)
-                advance(left)
-                return result
-            finally:
-                progress.advance.reset(token)
+class _Share:
+    """One step's part of the progress, which comes to exactly its planned bytes."""
 
-        return run
+    def __init__(self, meter: _Meter, n_bytes: int) -> None:
+        self._meter, self._left = meter, n_bytes
+
+    def run(self, function: Callable[..., T], *arguments: Any) -> T:
+        with progress.reporting_to(self._advance):
+            return function(*arguments)
+
+    def finish(self, function: Callable[..., T], *arguments: Any) -> T:
+        result = self.run(function, *arguments)
+        self._advance(self._left)
+        return result
+
+    def _advance(self, n_bytes: int) -> None:
+        if self._meter.stopped:
+            raise CancelledError
+        n_bytes = min(n_bytes, self._left)
+        self._left -= n_bytes
+        self._meter.report(n_bytes)

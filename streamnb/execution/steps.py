@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T", covariant=True)
@@ -28,6 +29,8 @@ def merge_tree(steps: Sequence[Step[T]], merge: Callable[[T, T], T]) -> Step[T]:
 
 
 class Graph:
+    """Dask tasks with keys of their own, so that no result is shared with another job."""
+
     def __init__(self, wrap: Callable[[Step[Any]], Callable[..., Any]]) -> None:
         self.tasks: dict[Any, Any] = {}
         self.n_bytes: dict[Any, int] = {}
@@ -46,9 +49,22 @@ class Graph:
             self.n_bytes[key] = step.n_bytes
         return key
 
-    def add_task(self, name: str, function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    def add_task(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        inputs: Sequence[Any],
+        after: Sequence[Any] = (),
+    ) -> Any:
+        """The task waits for the keys in `after` too, but is not given their results."""
         from dask.task_spec import Task, TaskRef
 
+        if after:
+            function = partial(_call_with_first, function, len(inputs))
         key = f"{name}-{self._job}", len(self.tasks)
-        self.tasks[key] = Task(key, function, *map(TaskRef, inputs))
+        self.tasks[key] = Task(key, function, *map(TaskRef, [*inputs, *after]))
         return key
+
+
+def _call_with_first(function: Callable[..., T], n_arguments: int, *arguments: Any) -> T:
+    return function(*arguments[:n_arguments])

@@ -1,30 +1,24 @@
 """Bring a directory of predictions up to date, scoring only what is missing or changed."""
 
-import base64
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import pyarrow as pa
-
 from streamnb import locations
-from streamnb.errors import InputError, OutputError, some
-from streamnb.execution.runner import Runner
-from streamnb.jobs.inputs import Inputs, check_visible, list_bad_rows
-from streamnb.jobs.parts import SMALL_BYTES, Account, Part, file_parts, plan_files
-from streamnb.jobs.predicting import Predicting, provenance_of
-from streamnb.jobs.recognition import run_for_files
-from streamnb.options.commands import TakesInput
-from streamnb.outputs.columns import Passed, output_name
-from streamnb.outputs.run_directory import BAD_ROWS, SUCCESS, Plan, PlannedPart, RunDirectory
+from streamnb.errors import InputError, OutputError, StreamnbError, UsageError
+from streamnb.jobs.classification import Classification
+from streamnb.jobs.inputs import check_visible, list_bad_rows, watching
+from streamnb.jobs.parts import Account, Part, file_parts
+from streamnb.jobs.predicting import Predicting, provenance_of, widening
+from streamnb.jobs.revising import check_nothing_is_lost, empty_plan, is_same_job, revise, slices_of
+from streamnb.outputs.column_types import widest
+from streamnb.outputs.columns import Passed
+from streamnb.outputs.run_directory import BAD_ROWS, Plan, PlannedPart, RunDirectory
 from streamnb.outputs.writers import read_metadata, writing
-from streamnb.sources.columns import common_type
-from streamnb.sources.content import measure
-from streamnb.sources.files import InputFile
-from streamnb.sources.planning import Partition, Slice
+from streamnb.sources.fields import Field
+from streamnb.sources.planning import Slice
 from streamnb.sources.reports import FileReport, report_by_file
-from streamnb.store.checkpoints import key_of
 
 _MOST_ROUNDS = 20
 
@@ -39,199 +33,175 @@ class Filled:
     bad_rows_file: str | None
 
 
-@dataclass
-class Filler:
-    directory: RunDirectory
-    inputs: Inputs
-    options: TakesInput
-    runner: Runner
-    overwrite: bool
+class _UnwantedPartError(StreamnbError):
+    """Another run has made a plan without the part that was being written."""
 
-    def fill(self, predicting: Predicting, files: Sequence[InputFile]) -> Filled:
-        self.directory.check_is_ours()
-        scored = 0
-        for attempt in range(_MOST_ROUNDS):
+
+def fill(job: Classification, directory: RunDirectory, overwrite: bool) -> Filled:
+    if not job.inputs.paths:
+        raise UsageError(
+            "A directory of parts needs files as input. Write to a .parquet or .jsonl file."
+        )
+    directory.check_is_ours()
+    filler = _Filler(job, directory, overwrite)
+    try:
+        return filler.as_it_is() or widening(job.passed, filler.fill)
+    except StreamnbError as error:
+        filler.remove_unwanted_parts()
+        # Parts are worth keeping after a failure that a rerun may get past, as of a cluster.
+        if isinstance(error, InputError) or not directory.parts():
+            filler.withdraw()
+        raise
+
+
+class _Filler:
+    def __init__(self, job: Classification, directory: RunDirectory, overwrite: bool) -> None:
+        self._job, self._directory, self._overwrite = job, directory, overwrite
+        self._claimed: dict[int, Plan] = {}
+        self._scored = 0
+
+    def as_it_is(self) -> Filled | None:
+        """If nothing is due, which is found without opening an input or the model's tables."""
+        number, plan = self._directory.newest_plan()
+        is_current = (
+            plan is not None
+            and plan.is_complete
+            and (plan.model_id, plan.options) == (self._job.model.id, self._job.identity)
+            and set(plan.files.values()) == set(self._job.files)
+        )
+        return self._conclude(number, plan) if plan and is_current else None
+
+    def fill(self, passed: Passed) -> Filled:
+        job, files = self._job, self._job.files
+        for _ in range(_MOST_ROUNDS):
+            number, current = self._directory.newest_plan()
+            predicting = job.predicting(_agreed_types(passed, current, job.identity))
+            empty = empty_plan(predicting)
+            # Two runs that each overwrote the other would never end.
+            if current and self._claimed and not is_same_job(current, empty):
+                raise OutputError(f"Another run has taken over {self._directory.location}.")
+            if current and not self._overwrite:
+                check_nothing_is_lost(self._directory.location, current, empty, files)
+            plan = revise(current, empty, files, job.options.partition_mb, job.runner)
+            is_done = plan.is_complete and plan == current
+            filled = self._conclude(number, plan) if is_done else None
+            if filled := filled or self._carry_out(number + 1, plan, predicting):
+                return filled
             # Another run has changed the plan, and may have seen files that this one has not.
-            files = self.inputs.find().files if attempt else files
-            number, current = self.directory.newest_plan()
-            predicting = replace(predicting, passed=_agreed_types(predicting, current))
-            plan = self._revise(current, predicting, files)
-            if plan != current and not self.directory.claim(number := number + 1, plan):
-                continue
-            present = self.directory.tidy(number, plan)
-            if not plan.is_complete or len(present) < len(plan.parts):
-                plan, n_scored = self._score(plan, present, predicting)
-                scored += n_scored
-                if not self.directory.claim(number := number + 1, plan):
-                    continue
-                self.directory.tidy(number, plan)
-            account = _account_of(plan)
-            bad_rows_file = self._list_bad_rows(
-                _file_reports(plan, account, predicting), scored > 0
-            )
-            self.directory.mark_success(number)
-            return Filled(plan, account, scored, bad_rows_file)
-        raise OutputError(f"Other runs kept changing {self.directory.location}. Try again later.")
+            files = job.inputs.find().files
+        raise OutputError(f"Other runs kept changing {self._directory.location}. Try again later.")
 
-    def _revise(
-        self, current: Plan | None, predicting: Predicting, files: Sequence[InputFile]
-    ) -> Plan:
-        """Keep every part whose files are as they were, and plan new parts for the rest."""
-        passed = predicting.passed
-        empty = Plan(
-            **provenance_of(predicting.model)._asdict(),
-            options=predicting.identity,
-            columns=base64.b64encode(pa.schema(passed.types).serialize()).decode(),
-            id_column=passed.id and output_name(passed.id.name),
-            files={},
-            digests={},
-            parts=(),
-        )
-        if current and not self.overwrite:
-            self._check_nothing_is_lost(current, empty, files)
-        is_reusable = current and all(
-            getattr(current, name) == getattr(empty, name)
-            for name in ("model_id", "options", "columns")
-        )
-        old = current if current and is_reusable else empty
-        same = self._unchanged(old, files)
-        kept = [
-            part for part in old.parts if part.slices and all(s[0] in same for s in part.slices)
-        ]
-        broken = (part for part in old.parts if not all(s[0] in same for s in part.slices))
-        due = [Slice(same[s[0]], *s, True) for part in broken for s in part.slices if s[0] in same]
-        known, first = {file.path for file in same.values()}, max(old.files, default=-1) + 1
-        new = dict(enumerate((file for file in files if file.path not in known), first))
-        due += [Slice(file, number, digested=True) for number, file in new.items()]
-        if old.parts and not due and same == old.files:
-            return old
-        places = {file.path: place for place, file in enumerate(files)}
-        due.sort(key=lambda part: (places[part.file.path], part.start))
-        partitions = plan_files(due, self.options.partition_mb, SMALL_BYTES) or (
-            [] if kept else [()]
-        )
-        after = max((int(part.name.split("-")[1]) for part in kept), default=-1) + 1
-        parts = [
-            _planned(number, partition, empty) for number, partition in enumerate(partitions, after)
-        ]
-        digests = {number: old.digests[number] for number in same if number in old.digests}
-        return empty.model_copy(
-            update={"files": same | new, "digests": digests, "parts": (*kept, *parts)}
-        )
+    def remove_unwanted_parts(self) -> None:
+        """One may have appeared just after another run's plan took over."""
+        if self._claimed:
+            number, plan = self._directory.newest_plan()
+            if plan:
+                self._directory.tidy(number, plan)
 
-    def _check_nothing_is_lost(
-        self, current: Plan, wanted: Plan, files: Sequence[InputFile]
-    ) -> None:
-        dropped = {file.path for file in current.files.values()} - {file.path for file in files}
-        if current.model_id != wanted.model_id:
-            what = f"the predictions of version {current.model_version} of {current.model}"
-        elif current.options != wanted.options:
-            what = "predictions made with other options"
-        elif dropped:
-            what = f"predictions for other inputs ({some(sorted(dropped), 3)})"
-        else:
-            return
-        raise OutputError(
-            f"{self.directory.location} holds {what}. To replace them, give --overwrite."
-        )
+    def withdraw(self) -> None:
+        """Leave no half-made output, if every plan that the directory has had was this run's."""
+        newest = max(self._claimed, default=0)
+        if newest and newest == len(self._claimed):
+            self._directory.withdraw(newest, self._claimed[newest])
 
-    def _unchanged(self, plan: Plan, files: Sequence[InputFile]) -> dict[int, InputFile]:
-        now = {file.path: file for file in files}
-        alike = {
-            n: now[f.path]
-            for n, f in plan.files.items()
-            if f.path in now and now[f.path].size == f.size
-        }
-        touched = [n for n, file in alike.items() if file != plan.files[n] and n in plan.digests]
-        calls = [partial(measure, alike[number]) for number in touched]
-        results = run_for_files(calls, [alike[n] for n in touched], self.runner, reads_whole=True)
-        intact = {
-            n for n, found in zip(touched, results, strict=True) if found.digest == plan.digests[n]
-        }
-        return {n: file for n, file in alike.items() if file == plan.files[n] or n in intact}
-
-    def _score(self, plan: Plan, present: set[str], predicting: Predicting) -> tuple[Plan, int]:
-        """Returns the plan as complete, and how many documents it took."""
-        accounts = {
-            part.name: part.account or self._saved_account(part)
-            for part in plan.parts
-            if part.name in present
-        }
+    def _carry_out(self, number: int, plan: Plan, predicting: Predicting) -> Filled | None:
+        """None if another run got in between."""
+        present = self._directory.parts()
+        accounts = {p.name: self._saved_account(p) for p in plan.parts if p.name in present}
         due = [part for part in plan.parts if not accounts.get(part.name)]
         if due:
-            locations.remove(self.directory.path(SUCCESS))
-            plan_file = next(name for name in self.directory.names() if name.endswith(".json"))
-            check_visible(self.runner, [self.directory.path(plan_file)])
-        partitions = [tuple(Slice(plan.files[s[0]], *s, True) for s in part.slices) for part in due]
-        steps = [
-            part.step(partial(_write_part, predicting, self.directory.path(planned.name)))
-            for planned, part in zip(due, file_parts(partitions, self.runner), strict=True)
-        ]
-        try:
-            results = self.runner.compute("Classifying", steps)
-            accounts |= {
-                part.name: account.to_json() for part, account in zip(due, results, strict=True)
-            }
-            parts = tuple(
-                part.model_copy(update={"account": accounts[part.name]}) for part in plan.parts
-            )
-            done = plan.model_copy(update={"parts": parts, "is_complete": True})
-            reports = _file_reports(done, _account_of(done), predicting)
-        except InputError:
-            if not present:  # Nothing here is older than this run, so leave no half-made output.
-                self.directory.delete()
-            raise
-        digests = {number: report.digest for number, report in reports.items()}
-        return done.model_copy(update={"digests": digests}), sum(a.documents for a in results)
+            # Claimed even if it is the newest plan already, so that its maker knows of this run.
+            if not self._claim(number, plan.model_copy(update={"is_complete": False})):
+                return None
+            self._directory.tidy(number, plan)
+            check_visible(self._job.runner, [self._directory.plan_path(number)])
+            try:
+                accounts |= self._score(number, plan, due, predicting)
+            except _UnwantedPartError:
+                return None
+            number += 1
+        plan = _completed(plan, accounts, predicting.request.fields)
+        return self._conclude(number, plan) if self._claim(number, plan) else None
+
+    def _claim(self, number: int, plan: Plan) -> bool:
+        if is_won := self._directory.claim(number, plan):
+            self._claimed[number] = plan
+        return is_won
 
     def _saved_account(self, part: PlannedPart) -> dict[str, Any] | None:
-        return (read_metadata(self.directory.path(part.name)) or {}).get("account")
+        return part.account or (read_metadata(self._directory.path(part.name)) or {}).get("account")
 
-    def _list_bad_rows(self, reports: dict[int, FileReport], has_changed: bool) -> str | None:
-        rows, default = (
-            [row for r in reports.values() for row in r.bad_rows],
-            self.directory.path(BAD_ROWS),
-        )
-        if not rows:
+    def _score(
+        self, number: int, plan: Plan, due: list[PlannedPart], predicting: Predicting
+    ) -> dict[str, dict[str, Any]]:
+        """Write the parts, and return the account of each by its name."""
+        partitions = [slices_of(part, plan.files) for part in due]
+        write_part = partial(_write_part, predicting, self._directory, number)
+        steps = [
+            part.step(partial(write_part, planned.name))
+            for planned, part in zip(due, file_parts(partitions, self._job.runner), strict=True)
+        ]
+        with watching(list({piece.file for partition in partitions for piece in partition})):
+            accounts = self._job.runner.compute("Classifying", steps)
+        self._scored += sum(account.documents for account in accounts)
+        return {part.name: account.to_json() for part, account in zip(due, accounts, strict=True)}
+
+    def _conclude(self, number: int, plan: Plan) -> Filled | None:
+        """None if a part of this complete plan is gone. Writes only what is not there."""
+        if len(self._directory.tidy(number, plan)) < len(plan.parts):
+            return None
+        bad_rows_file = self._list_bad_rows(plan)
+        self._directory.mark_success(number)
+        account = _account_of(plan)
+        return Filled(plan, account, min(self._scored, account.documents), bad_rows_file)
+
+    def _list_bad_rows(self, plan: Plan) -> str | None:
+        options, default = self._job.options, self._directory.path(BAD_ROWS)
+        rows = [row for report in _file_reports(plan, ()).values() for row in report.bad_rows]
+        location = locations.absolute(options.bad_rows) if options.bad_rows else default
+        if rows and not self._claimed and locations.entry(location):
+            return location
+        if self._claimed:
             locations.remove(default)
-        if rows and not has_changed and not self.options.bad_rows and locations.entry(default):
-            return default
-        return list_bad_rows(rows, self.options, default)
+        return list_bad_rows(rows, options, default)
 
 
-def _agreed_types(predicting: Predicting, current: Plan | None) -> Passed:
+def _agreed_types(passed: Passed, current: Plan | None, identity: dict[str, Any]) -> Passed:
     """Types only widen from run to run, so that the parts already there keep their use."""
-    passed = predicting.passed
-    if not current or current.options != predicting.identity:
+    if not current or current.options != identity:
         return passed
-    before = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(current.columns)))
-    wider = {
-        f.name: common_type({f.type, passed.types[f.name]})
-        for f in before
-        if f.name in passed.types
-    }
-    return replace(passed, types={**passed.types, **wider})
+    for name, kind in current.column_types.items():
+        passed = passed.widened(name, widest([kind, passed.types.get(name, kind)]))
+    return passed
 
 
-def _planned(number: int, partition: Partition, plan: Plan) -> PlannedPart:
-    key = key_of(plan.model_id, plan.options, plan.columns, partition)[:12]
-    slices = tuple((part.number, part.start, part.end, part.starts_line) for part in partition)
-    return PlannedPart(name=f"part-{number:05}-{key}.parquet", slices=slices)
+def _completed(plan: Plan, accounts: dict[str, Any], fields: Sequence[Field]) -> Plan:
+    """Raises if a whole file lacked one of the fields."""
+    parts = tuple(part.model_copy(update={"account": accounts[part.name]}) for part in plan.parts)
+    plan = plan.model_copy(update={"parts": parts, "is_complete": True})
+    digests = {number: report.digest for number, report in _file_reports(plan, fields).items()}
+    return plan.model_copy(update={"digests": digests})
 
 
 def _account_of(plan: Plan) -> Account:
     return Account.total(Account.from_json(part.account) for part in plan.parts if part.account)
 
 
-def _file_reports(plan: Plan, account: Account, predicting: Predicting) -> dict[int, FileReport]:
+def _file_reports(plan: Plan, fields: Sequence[Field]) -> dict[int, FileReport]:
     wholes = [Slice(file, number) for number, file in plan.files.items()]
-    return report_by_file(account.reports, wholes, predicting.request.fields)
+    return report_by_file(_account_of(plan).reports, wholes, fields)
 
 
-def _write_part(predicting: Predicting, location: str, part: Part) -> Account:
+def _write_part(
+    predicting: Predicting, directory: RunDirectory, plan_number: int, name: str, part: Part
+) -> Account:
+    """The part keeps its own account, from which a rerun resumes."""
     account, notes = Account(), dict[str, Any]()
+    location = directory.path(name)
     with writing(location, predicting.schema, provenance_of(predicting.model), notes) as write:
         for batch in predicting.batches(part, account):
             write(batch)
         notes["account"] = account.to_json()
+        if not directory.wants(name, plan_number):
+            raise _UnwantedPartError
     return account

@@ -1,8 +1,9 @@
 """What a job was given to read: files, a frame, or standard input."""
 
+import contextlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -67,10 +68,8 @@ class Inputs:
 
     def find(self, may_be_empty: bool = False) -> Listing:
         """Less the files that `--where` rules out by their path."""
-        listing, selection = (
-            find_files(self.paths, self.options, may_be_empty),
-            Selection.of(self.options),
-        )
+        listing = find_files(self.paths, self.options, may_be_empty)
+        selection = Selection.of(self.options)
         listing.files = [file for file in listing.files if selection.allows(file.path)]
         return listing
 
@@ -81,8 +80,9 @@ class Inputs:
 def check_visible(runner: Runner, paths: Sequence[str]) -> None:
     sample = paths[:: max(len(paths) // _FILES_CHECKED_ON_WORKERS, 1)]
     if blind := runner.blind_workers([*sample, *paths[-1:]]):
+        lacking = some(f"{worker} lacks {file}" for worker, file in blind.items())
         raise ClusterError(
-            f"Some workers cannot see the files: {some(f'{w} lacks {f}' for w, f in blind.items())}. "
+            f"Some workers cannot see the files: {lacking}. "
             "Use a shared file system or an object store."
         )
 
@@ -94,11 +94,24 @@ def check_unchanged(files: Sequence[InputFile], heads: dict[str, str]) -> None:
         entry = now[file.path]
         if entry and entry.stamp == file.stamp:
             continue
-        may_have_grown = (
-            entry and file.format == "jsonl" and file.is_plain and entry.size > file.size
-        )
-        if not (may_have_grown and heads.get(file.path) in peek(file, False).heads):
+        is_longer = entry and _may_grow(file) and entry.size > file.size
+        if not (is_longer and heads.get(file.path) in peek(file, False).heads):
             raise InputError(f"{file.path} changed while it was being read. Run again.")
+
+
+@contextlib.contextmanager
+def watching(files: Sequence[InputFile]) -> Iterator[None]:
+    """Fail at the end of the block if a file changed, other than by growing as a log does."""
+    files = [file for file in files if file.size]
+    # An object in a store is replaced, never appended to, so it is not worth a request.
+    logs = (file for file in files if _may_grow(file) and locations.is_local(file.path))
+    heads = {file.path: head for file in logs for head in peek(file, False).heads[-1:]}
+    yield
+    check_unchanged(files, heads)
+
+
+def _may_grow(file: InputFile) -> bool:
+    return file.format == "jsonl" and file.is_plain
 
 
 def list_bad_rows(rows: Sequence[BadRow], options: TakesInput, default: str | None) -> str | None:

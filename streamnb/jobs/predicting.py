@@ -1,9 +1,9 @@
 """The task that labels a part of the input."""
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,14 +16,16 @@ from streamnb.jobs.parts import Account, Part
 from streamnb.model import Model
 from streamnb.options.commands import PredictionOptions
 from streamnb.options.groups import InputOptions
+from streamnb.outputs.column_types import widest
 from streamnb.outputs.columns import CATEGORY, NarrowColumnError, Passed, Sources, categories
 from streamnb.outputs.writers import Provenance
 from streamnb.sources import frames
-from streamnb.sources.columns import common_type
+from streamnb.sources.columns import TEXT
 from streamnb.sources.fields import Field
 from streamnb.sources.files import InputFile
 from streamnb.sources.planning import Slice
 from streamnb.sources.reader import Request, read_partition
+from streamnb.sources.rows import Rows
 from streamnb.sources.selection import Selection
 
 T = TypeVar("T")
@@ -36,6 +38,12 @@ def provenance_of(model: Model) -> Provenance:
     return Provenance(model.path, model.id, model.version)
 
 
+def identity_of(input: InputOptions, options: PredictionOptions) -> dict[str, Any]:
+    """The options on which the rows depend."""
+    reading = input.model_dump(mode="json", exclude={"label", "format", "on_bad_row"})
+    return reading | options.model_dump(mode="json")
+
+
 @dataclass(frozen=True)
 class Predicting:
     model: Model
@@ -45,46 +53,51 @@ class Predicting:
 
     @property
     def request(self) -> Request:
-        return Request.of(
-            self.input, Selection.of(self.input).fields(labelled=False) + self.passed.fields
-        )
+        texts_and_filters = Selection.of(self.input).fields(labelled=False)
+        return Request.of(self.input, texts_and_filters + self.passed.fields)
 
     @property
     def schema(self) -> pa.Schema:
         middle = {"prediction": CATEGORY, "probability": pa.float64(), "known_features": pa.int64()}
-        return self.passed.schema(
-            pa.schema({**middle, **({"top": _TOP} if self.options.top else {})})
-        )
+        if self.options.top:
+            middle["top"] = _TOP
+        return self.passed.schema(pa.schema(middle))
 
     @property
     def identity(self) -> dict[str, Any]:
-        """The options on which the rows depend."""
-        reading = self.input.model_dump(mode="json", exclude={"label", "format", "on_bad_row"})
-        return reading | self.options.model_dump(mode="json")
+        return identity_of(self.input, self.options)
 
     def batches(self, part: Part, account: Account, *inputs: Any) -> Iterator[pa.RecordBatch]:
-        classifier, selection = self.model.classifier, Selection.of(self.input)
-        labels, sources = pa.array(classifier.labels, pa.string()), Sources(part.slices)
+        selection, sources = Selection.of(self.input), Sources(part.slices)
+        labels = pa.array(self.model.classifier.labels, pa.string())
         for rows in part.selected(self.request, selection, account, *inputs):
-            features = extract(rows.text_columns(selection), self.model.features)
-            found = [
-                self._reduce(p) for _, p in classifier.posteriors(features.hashes, features.offsets)
-            ]
-            best, confidence, known, *top = map(np.concatenate, zip(*found, strict=True))
-            middle = {
-                "prediction": categories(
-                    np.where(confidence < self.options.min_probability, -1, best), labels
-                ),
-                "probability": pa.array(confidence, mask=best < 0 if best.min() < 0 else None),
-                "known_features": pa.array(known),
-            }
-            if top:
-                middle["top"] = _top_column(top[0], top[1], labels)
-            yield self.passed.batch(rows, sources, middle)
+            predictions = self._predict(rows.text_columns(selection), labels)
+            yield self.passed.batch(rows, sources, predictions)
+
+    def warm_up(self) -> None:
+        """Load the model and the kernels, which otherwise waits for the first document."""
+        labels = pa.array(self.model.classifier.labels, pa.string())
+        for text in ("plain words", "Déjà vu"):
+            self._predict([pa.array([text], TEXT) for _ in self.input.text], labels)
 
     def collect(self, part: Part, *inputs: Any) -> tuple[list[pa.RecordBatch], Account]:
         account = Account()
         return list(self.batches(part, account, *inputs)), account
+
+    def _predict(self, texts: list[pa.Array], labels: pa.Array) -> dict[str, pa.Array]:
+        features = extract(texts, self.model.features)
+        posteriors = self.model.classifier.posteriors(features.hashes, features.offsets)
+        blocks = [self._reduce(posterior) for _, posterior in posteriors]
+        best, confidence, known, *top = map(np.concatenate, zip(*blocks, strict=True))
+        chosen = np.where(confidence < self.options.min_probability, -1, best)
+        columns = {
+            "prediction": categories(chosen, labels),
+            "probability": pa.array(confidence, mask=best < 0 if best.min() < 0 else None),
+            "known_features": pa.array(known),
+        }
+        if top:
+            columns["top"] = _top_column(top[0], top[1], labels)
+        return columns
 
     def _reduce(self, found: Posterior) -> tuple[np.ndarray, ...]:
         """Keep only what is written, so that memory does not follow the number of classes."""
@@ -113,28 +126,34 @@ def passed_columns(
     kept = tuple(
         Field(name, "value", "--keep") for name in dict.fromkeys(keep) if name != identifier.name
     )
-    if inputs.is_stdin:
-        return Passed(identifier, kept, {})
-    texts = Selection.of(inputs.options).fields(labelled=False)[:1]
-    request, kinds = Request((*texts, identifier, *kept), skips_bad_rows=True), defaultdict(set)
+    is_id_wanted = is_id_given or identifier.name in keep
+    if inputs.is_stdin:  # It cannot be read twice, so plan for anything.
+        types = {field.name: TEXT for field in (identifier, *kept)}
+        return Passed(identifier, kept, types, None if is_id_wanted else identifier)
+    kinds = defaultdict[str, set[pa.DataType]](set)
+    for rows in _first_batches(inputs, files, [identifier, *kept]):
+        for name, column in rows.values.items():
+            if column.null_count < len(column):
+                kinds[name].add(column.type)
+    passed = Passed(
+        None, kept, {field.name: widest(kinds[field.name]) for field in kept}, identifier
+    )
+    if is_id_wanted or kinds[identifier.name]:
+        return passed.widened(identifier.name, widest(kinds[identifier.name]))
+    return passed
+
+
+def _first_batches(inputs: Inputs, files: Sequence[InputFile], fields: list[Field]) -> list[Rows]:
+    text = Selection.of(inputs.options).fields(labelled=False)[0]
+    request = Request((text, *fields), skips_bad_rows=True)
     if inputs.frame is not None:
-        starts = [frames.read_frame(frames.example_of(inputs.frame), 0, request, [])]
+        readers = [frames.read_frame(frames.example_of(inputs.frame), 0, request, [])]
     else:
         filled = [file for file in files if file.size]
         step = max(len(filled) // _FILES_PROBED, 1)
         probed = dict.fromkeys([*filled[::step][:_FILES_PROBED], *filled[-1:]])
-        starts = [read_partition((Slice(file, 0),), request, []) for file in probed]
-    for batches in starts:
-        with contextlib.closing(batches):  # type: ignore[type-var]
-            for rows, _ in batches:
-                for name, column in rows.values.items():
-                    kinds[name] |= {column.type} if column.null_count < len(column) else set()
-                break
-    has_id = is_id_given or kinds[identifier.name] or identifier.name in keep
-    passed = Passed(identifier if has_id else None, kept, {})
-    return Passed(
-        passed.id, kept, {field.name: common_type(kinds[field.name]) for field in passed.fields}
-    )
+        readers = [read_partition((Slice(file, 0),), request, []) for file in probed]
+    return [rows for reader in readers for rows, _ in islice(reader, 1)]
 
 
 def widening(passed: Passed, job: Callable[[Passed], T]) -> T:
@@ -143,4 +162,4 @@ def widening(passed: Passed, job: Callable[[Passed], T]) -> T:
         try:
             return job(passed)
         except NarrowColumnError as error:
-            passed = passed.widened(error)
+            passed = passed.widened(error.name, error.wider)

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamnb import locations
-from streamnb.errors import MissingFileError, OutputError
+from streamnb.errors import MissingFileError, OutputError, StreamnbError
 from streamnb.execution import running
-from streamnb.jobs.classify import Classification, Classified
+from streamnb.jobs.classification import Classification
+from streamnb.jobs.classify import Classified
 from streamnb.jobs.command import command
+from streamnb.jobs.filling import fill
 from streamnb.jobs.predicting import provenance_of
 from streamnb.options.commands import ReclassifyOptions
 from streamnb.outputs.changes import Run, changes_schema, compare_runs
@@ -48,8 +50,12 @@ def reclassify(options: ReclassifyOptions) -> Reclassified:
     with running(options) as runner:
         job = Classification(options, runner, root)
         _check_is_ours(root)
-        directory = RunDirectory(f"{root}/v{job.model.version:06}")
-        filled = job.fill(directory.location, overwrite=True)
+        directory = _run_directory(root, job.model.version)
+        try:
+            filled = fill(job, directory, overwrite=True)
+        except StreamnbError:
+            locations.remove_if_empty(root)
+            raise
     model = job.model.stored.directory
     runs = _complete_runs(root, model.versions().newest, 2)
     others = [run for version, run in runs.items() if version != job.model.version]
@@ -71,6 +77,10 @@ def _check_is_ours(root: str) -> None:
         raise OutputError(f"{root} is not a directory of runs. Give --output a new or empty one.")
 
 
+def _run_directory(root: str, version: int) -> RunDirectory:
+    return RunDirectory(f"{root}/v{version:06}")
+
+
 def _versions_in(root: str) -> list[int]:
     return sorted(int(match[1]) for match in map(_RUN.fullmatch, locations.names_in(root)) if match)
 
@@ -79,8 +89,10 @@ def _complete_runs(root: str, newest_version: int, most: int) -> dict[int, Run]:
     """The newest few, oldest first. Later numbers are those of a model that was deleted."""
     runs: dict[int, Run] = {}
     for version in reversed(_versions_in(root)):
-        directory = RunDirectory(f"{root}/v{version:06}")
-        if version <= newest_version and len(runs) < most and (plan := directory.complete_plan()):
+        if len(runs) == most:
+            break
+        directory = _run_directory(root, version)
+        if version <= newest_version and (plan := directory.complete_plan()):
             runs = {version: Run(directory, plan), **runs}
     return runs
 
@@ -131,9 +143,9 @@ def _name_latest(root: str, model: ModelDirectory) -> None:
 def _delete_old_runs(root: str, n_kept: int | None, own_version: int) -> list[int]:
     """Unfinished runs go too, once they are older than every run that is kept."""
     kept = list(_complete_runs(root, own_version, n_kept)) if n_kept else []
-    doomed = [
-        version for version in _versions_in(root) if len(kept) == n_kept and version < kept[0]
-    ]
+    if len(kept) != n_kept:
+        return []
+    doomed = [version for version in _versions_in(root) if version < kept[0]]
     for version in doomed:
-        RunDirectory(f"{root}/v{version:06}").delete()
+        _run_directory(root, version).delete()
     return doomed

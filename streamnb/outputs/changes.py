@@ -18,13 +18,15 @@ import pyarrow.parquet as pq
 from streamnb import locations
 from streamnb.features.texts import Texts
 from streamnb.kernels.arrays import Ints, owners_of, run_offsets
+from streamnb.outputs.column_types import as_text
 from streamnb.outputs.run_directory import Plan, RunDirectory
 from streamnb.outputs.writers import Write
-from streamnb.sources.columns import TEXT, as_type
+from streamnb.sources.columns import TEXT
 
 ROWS_IN_MEMORY = 500_000
 _MOST_FILES = 400
 _BY_ID, _UNMATCHED = -1, -2
+"""In place of a file's number, for documents whose file only one of the runs has."""
 
 
 @dataclass
@@ -49,13 +51,8 @@ class Run:
             return pq.read_schema(file)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        columns = [
-            *filter(None, [self.plan.id_column]),
-            "source",
-            "position",
-            "prediction",
-            "probability",
-        ]
+        ids = [self.plan.id_column] if self.plan.id_column else []
+        columns = [*ids, "source", "position", "prediction", "probability"]
         for part in self.plan.parts:
             with locations.open_file(self.directory.path(part.name)) as file:
                 parquet = pq.ParquetFile(file, read_dictionary=["source"])
@@ -102,10 +99,7 @@ def _spread(run: Run, pairing: dict[str, int], paths: list[str]) -> None:
         writers: dict[int, pa.ipc.RecordBatchStreamWriter] = {}
         for batch in run.batches():
             keyed = _keyed(batch, run.plan.id_column, pairing)
-            hashes = (
-                Texts.from_arrow(keyed["_id"]).hashes(0) + keyed["_position"].to_numpy() // 1024
-            )
-            targets = (hashes + np.maximum(keyed["_file"].to_numpy(), 0)) % len(paths)
+            targets = _hash_identities(keyed) % len(paths)
             order = np.argsort(targets, kind="stable")
             keyed, runs = keyed.take(order), run_offsets(targets[order])
             for start, end in zip(runs[:-1].tolist(), runs[1:].tolist(), strict=True):
@@ -117,6 +111,13 @@ def _spread(run: Run, pairing: dict[str, int], paths: list[str]) -> None:
                 writers[target].write_batch(keyed[start:end])
 
 
+def _hash_identities(keyed: pa.RecordBatch) -> Ints:
+    """Neighbours in a paired file stay together, which keeps the writes large."""
+    ids = Texts.from_arrow(keyed["_id"]).hashes(0).astype(np.int64)
+    hashes: Ints = ids + keyed["_position"].to_numpy() // 1024 + keyed["_file"].to_numpy()
+    return hashes
+
+
 def _keyed(batch: pa.RecordBatch, id_column: str | None, pairing: dict[str, int]) -> pa.RecordBatch:
     """Add the identity: a paired file and a position, or else the id."""
     sources = batch["source"]
@@ -124,7 +125,7 @@ def _keyed(batch: pa.RecordBatch, id_column: str | None, pairing: dict[str, int]
     files = np.array(numbers, np.int64)[sources.indices.to_numpy()]
     ids = pa.nulls(len(batch), TEXT)
     if id_column and (files < 0).any():
-        ids = pc.if_else(files < 0, as_type(batch[id_column], TEXT), None)
+        ids = pc.if_else(files < 0, as_text(batch[id_column]), None)
     files[(files < 0) & ids.is_null().to_numpy(zero_copy_only=False)] = _UNMATCHED
     positions = np.where(files == _BY_ID, 0, batch["position"].to_numpy())
     keys = {"_file": files, "_position": positions, "_id": ids.fill_null("")}

@@ -1,7 +1,6 @@
 """Turn a batch into JSONL with Arrow's string functions, since it has no JSON writer."""
 
 import json
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamnb.features.texts import Texts
+from streamnb.outputs.column_types import as_text, json_values
 
 _TEXT = pa.large_string()
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 _NEEDS_ESCAPING = r'["\\\x00-\x1f\x7f-\x9f\x{2028}\x{2029}]'
 # JSON allows these raw, but they steer terminals or split lines in some readers.
 _ALSO_ESCAPED = {point: f"\\u{point:04x}" for point in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
@@ -48,26 +49,15 @@ def _values(column: pa.Array) -> pa.Array:
         # Arrow writes 1.0 as 1, which would make readers take the column for integers.
         is_whole = pc.and_(pc.equal(pc.trunc(column), column), pc.less(pc.abs(column), 1e9))
         return pc.if_else(is_whole, _join(text, ".0"), text)
+    if pa.types.is_temporal(kind):
+        return _values(as_text(column))
     is_text = kind in (pa.string(), _TEXT)
     if is_text and not pc.any(pc.match_substring_regex(column, _NEEDS_ESCAPING)).as_py():
         return _join('"', column.cast(_TEXT), '"')
-    return pa.array([_dump(_finite(value)) for value in column.to_pylist()], _TEXT)
+    values = column.to_pylist() if is_text else json_values(column)
+    return pa.array([_dump(value) for value in values], _TEXT)
 
 
 def _dump(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False, default=_as_text)
+    text = _ENCODER.encode(value)
     return text if text.isascii() and "\x7f" not in text else text.translate(_ALSO_ESCAPED)
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return str(value.isoformat() if hasattr(value, "isoformat") else value)
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

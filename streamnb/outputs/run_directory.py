@@ -4,10 +4,13 @@ Its plan is a numbered file that is created only if absent, as a model's manifes
 acts only on the newest plan, and builds its own on that one.
 """
 
+import base64
 import re
 import secrets
+from collections.abc import Mapping
 from typing import Any
 
+import pyarrow as pa
 from pydantic import ValidationError
 
 from streamnb import locations
@@ -43,6 +46,16 @@ class Plan(Record):
     parts: tuple[PlannedPart, ...]
     is_complete: bool = False
 
+    @property
+    def column_types(self) -> dict[str, pa.DataType]:
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(self.columns)))
+        return {field.name: field.type for field in schema}
+
+
+def spell_types(types: Mapping[str, pa.DataType]) -> str:
+    """For `Plan.columns`."""
+    return base64.b64encode(pa.schema(sorted(types.items())).serialize()).decode()
+
 
 class RunDirectory:
     def __init__(self, location: str) -> None:
@@ -54,15 +67,18 @@ class RunDirectory:
     def names(self) -> list[str]:
         return locations.names_in(self.location)
 
+    def parts(self) -> set[str]:
+        return set(filter(_PART.fullmatch, self.names()))
+
     def newest_plan(self) -> tuple[int, Plan | None]:
         while number := self._newest_number():
             try:
-                return number, Plan.model_validate_json(locations.read(self._plan_path(number)))
+                return number, Plan.model_validate_json(locations.read(self.plan_path(number)))
             except MissingFileError:  # A newer plan has just taken its place.
                 continue
             except ValidationError:
                 raise OutputError(
-                    f"{self._plan_path(number)} is damaged, or from a newer streamnb. "
+                    f"{self.plan_path(number)} is damaged, or from a newer streamnb. "
                     "Delete the directory, or use another."
                 ) from None
         return 0, None
@@ -73,7 +89,9 @@ class RunDirectory:
 
     def check_is_ours(self) -> None:
         names = [name for name in self.names() if not name.startswith(".")]
-        if locations.entry(self.location) or (names and not any(map(_PLAN.fullmatch, names))):
+        # Parts without a plan are from workers that outlived their run.
+        is_ours = any(map(_PLAN.fullmatch, names)) or all(map(_PART.fullmatch, names))
+        if locations.entry(self.location) or not is_ours:
             raise OutputError(
                 f"{self.location} holds files that streamnb did not write, which it will not "
                 "delete or mix with its own. Give --output a new or empty directory."
@@ -82,7 +100,7 @@ class RunDirectory:
     def claim(self, number: int, plan: Plan) -> bool:
         """Make this the newest plan. False if another run was first."""
         data = plan.model_copy(update={"writer": secrets.token_hex(8)}).model_dump_json().encode()
-        if not locations.create(self._plan_path(number), data) or self._newest_number() != number:
+        if not locations.create(self.plan_path(number), data) or self._newest_number() != number:
             return False
         if not plan.is_complete:
             locations.remove(self.path(SUCCESS))
@@ -100,12 +118,27 @@ class RunDirectory:
         locations.remove_abandoned(self.location)
         return wanted.intersection(names)
 
+    def wants(self, name: str, number: int) -> bool:
+        """Whether a part of plan `number` is in the newest plan too."""
+        if locations.entry(self.plan_path(number)):  # A newer plan's run would have tidied it away.
+            return True
+        plan = self.newest_plan()[1]
+        return plan is None or any(part.name == name for part in plan.parts)
+
     def mark_success(self, number: int) -> None:
         if not locations.entry(self.path(SUCCESS)):
             locations.write(self.path(SUCCESS), b"")
         newest, plan = self.newest_plan()
         if newest != number and not (plan and plan.is_complete):
             locations.remove(self.path(SUCCESS))
+
+    def withdraw(self, number: int, plan: Plan) -> None:
+        """Undo a directory whose newest plan is `number`, unless another run has joined it."""
+        empty = plan.model_copy(update={"files": {}, "digests": {}, "parts": ()})
+        if self.claim(number + 1, empty):
+            self.tidy(number + 1, empty)
+            locations.remove(self.plan_path(number + 1))
+            locations.remove_if_empty(self.location)
 
     def delete(self) -> None:
         """The plans go last, so that a directory that is left half deleted is still known."""
@@ -124,5 +157,5 @@ class RunDirectory:
             (int(match[1]) for match in map(_PLAN.fullmatch, self.names()) if match), default=0
         )
 
-    def _plan_path(self, number: int) -> str:
+    def plan_path(self, number: int) -> str:
         return self.path(f"_streamnb-{number:06}.json")

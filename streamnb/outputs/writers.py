@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import IO, Any, NamedTuple
@@ -19,6 +20,7 @@ STDOUT = "-"
 METADATA_KEY = "streamnb"
 REPORT_MARK = b'<meta name="generator" content="streamnb">'
 _GROUP_BYTES = 32 * 2**20
+_OUR_LAST_LINE = re.compile(rb', "model_id": "[^"]+", "model_version": \d+}\n\Z')
 
 Write = Callable[[pa.RecordBatch], None]
 
@@ -56,25 +58,29 @@ def check_replaceable(location: str, overwrite: bool) -> None:
     if locations.names_in(location):
         raise OutputError(f"The output {location} is a directory. Give a file another name.")
     entry = locations.entry(location)
-    if entry and entry.size and not overwrite and not _is_ours(location):
+    if entry and entry.size and not overwrite and not _is_ours(location, entry.size):
         raise OutputError(
             f"{location} exists, and streamnb did not write it. To replace it, give --overwrite."
         )
 
 
-def _is_ours(location: str) -> bool:
+def _is_ours(location: str, size: int) -> bool:
     if location.lower().endswith(".parquet"):
         return read_metadata(location) is not None
     with locations.open_file(location) as file:
-        start = file.read(2**20)
-    return b'"model_version": ' in start or REPORT_MARK in start or start.startswith(b'{"source": ')
+        start = file.read(4096)
+        file.seek(max(size - 256, 0))
+        end = file.read()
+    if location.lower().endswith((".jsonl", ".ndjson")):
+        return bool(_OUR_LAST_LINE.search(end))
+    return REPORT_MARK in start
 
 
 def read_metadata(location: str) -> dict[str, Any] | None:
     """None unless a whole Parquet file of streamnb's is there."""
-    with contextlib.suppress(StorageError, pa.ArrowException, OSError, KeyError):
-        with locations.open_file(location) as file:
-            return dict(json.loads((pq.read_metadata(file).metadata or {})[METADATA_KEY.encode()]))
+    unreadable = StorageError, pa.ArrowException, OSError, KeyError, ValueError
+    with contextlib.suppress(*unreadable), locations.open_file(location) as file:
+        return dict(json.loads((pq.read_metadata(file).metadata or {})[METADATA_KEY.encode()]))
     return None
 
 
