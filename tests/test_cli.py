@@ -137,7 +137,7 @@ def test_an_error_is_not_mixed_into_predictions(ask):
         ("rollback first", 2, "VERSION 'first'"),
         ("rollback --version 1", 2, "--version"),
         ("forget", 2, "BATCH_OR_FILE is required"),
-        ("explain two words", 2, "words"),
+        ("explain two words", 2, "words. Put the text in quotes"),
         ("trian train.jsonl", 2, "train"),
     ],
 )

@@ -175,6 +175,8 @@ def test_the_job_array_may_count_from_0_or_1_and_merge_waits_for_every_shard(tas
     assert "missing" in shell("sh pipelines/slurm/merge.sbatch 2", status=1).stderr
     shell("sh pipelines/slurm/shard.sbatch 2", SLURM_ARRAY_TASK_ID=str(tasks[1]))
     shell("sh pipelines/slurm/merge.sbatch 2")
+    shutil.rmtree("shards")
+    assert streamnb.verify(MODEL).versions == 1
     assert_has_the_counts_of_one_training()
 
 

@@ -8,10 +8,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
-from cyclopts import App, CycloptsError, Group, Parameter, UnknownOptionError
+from cyclopts import App, CycloptsError, Group, Parameter, UnknownOptionError, UnusedCliTokensError
 
 from streamnb.cli import manual
-from streamnb.errors import UsageError
+from streamnb.errors import UsageError, some
 from streamnb.options.commands import COMMANDS
 from streamnb.version import __version__
 
@@ -19,7 +19,6 @@ _GROUPS = {
     section: Group(section.capitalize(), sort_key=place)
     for place, section in enumerate(manual.SECTIONS)
 }
-_REPEATED_TYPE = list[str]
 _FIXED_TYPES: list[Any] = [bool, str, tuple[str, str], tuple[str, str, str]]
 """By the number of values that a flag takes."""
 
@@ -62,9 +61,13 @@ def _app(command: str | None, receiver: Callable[[], None]) -> App:
 
 def _usage_error(error: CycloptsError, command: str | None) -> UsageError:
     problem = " ".join(str(error).split())
+    if isinstance(error, UnusedCliTokensError):
+        problem = f"Too many arguments: {some(error.unused_tokens or (), 3)}."
+        problem += " Put the text in quotes." if command == "explain" else ""
     if isinstance(error, UnknownOptionError) and command in ("explain", "words", "generate"):
         problem += " A text that starts with a dash goes last, after `--`."
-    return UsageError(f"{problem} See `streamnb {f'{command} ' if command else ''}--help`.")
+    asking = f"streamnb {command} --help" if command else "streamnb --help"
+    return UsageError(f"{problem} See `{asking}`.")
 
 
 def _receiver(options: Sequence[manual.Option]) -> Callable[[], None]:
@@ -96,7 +99,7 @@ def _parameter(option: manual.Option) -> inspect.Parameter:
         )
     kind = inspect.Parameter.POSITIONAL_ONLY if is_argument else inspect.Parameter.KEYWORD_ONLY
     n_values = len(option.placeholder.split())
-    hint = _REPEATED_TYPE if option.is_repeatable else _FIXED_TYPES[n_values]
+    hint: Any = list[str] if option.is_repeatable else _FIXED_TYPES[n_values]
 
     return inspect.Parameter(
         option.name, kind, default=None, annotation=Annotated[hint | None, details]

@@ -75,7 +75,7 @@ class Changes(Command):
 
 
 class TakesInput(Command, InputOptions, ExecutionOptions):
-    positional = ("inputs", "model")
+    positional: ClassVar[tuple[str, ...]] = ("inputs", "model")
 
     inputs: Any = ()
     """Files, directories or globs; `-` for standard input. In Python, also a frame."""
@@ -146,7 +146,7 @@ class ForgetOptions(Changes, ExecutionOptions):
     positional = ("targets", "model")
 
     targets: Annotated[Locations, Field(min_length=1)]
-    """Names of batches, or files, directories and globs."""
+    """Names of batches, or files, directories and globs; FILE@BYTE for the end of a log."""
 
 
 class RollbackOptions(Changes, ExecutionOptions):
