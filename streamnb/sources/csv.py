@@ -35,8 +35,9 @@ def read_csv(reading: Reading) -> Iterator[Raw]:
         stored_bytes += block.stored_bytes
         if parser is None and pending.strip():
             header = find_header(bytes(pending), reading)
-            parser = _Parser(header, reading)
-            pending = bytearray().join(pending.split(b"\n", header.n_lines)[header.n_lines :])
+            lines = pending.split(b"\n", header.n_lines)
+            parser = _Parser(header, bytes(lines[header.n_lines - 1]) + b"\n", reading)
+            pending = bytearray().join(lines[header.n_lines :])
         if parser and len(pending) >= wanted_bytes:
             raw, n_used = parser.parse(pending, len(pending) - limits.DOCUMENT_BYTES)
             pending = pending[n_used:]
@@ -79,7 +80,8 @@ class _Records(NamedTuple):
 
 
 class _Parser:
-    def __init__(self, header: Header, reading: Reading) -> None:
+    def __init__(self, header: Header, header_line: bytes, reading: Reading) -> None:
+        self._header_line = header_line
         self._reading, self._next_line = reading, header.n_lines + 1
         self._delimiter, self._n_cells = header.delimiter.encode(), len(header.names)
         self._n_named = max(n + 1 for n, name in enumerate(header.names) if name.strip())
@@ -94,7 +96,7 @@ class _Parser:
         records = self._split(np.frombuffer(data, np.uint8), may_continue_from)
         is_empty = np.empty(len(records.lines), np.bool_)
         find_empty_records(records.text, records.offsets, ord(self._delimiter), is_empty)
-        kept = ~is_empty
+        kept = ~(is_empty | self._repeats_header(records))
         doubtful = (records.is_malformed | self._may_swallow_rows(records)) & kept
         raw = None
         if not doubtful.any():
@@ -111,6 +113,16 @@ class _Parser:
         offsets, lines = np.append(0, ends)[first_lines], self._next_line + first_lines[:-1]
         self._next_line += int(first_lines[-1])
         return _Records(text, offsets, lines, np.diff(first_lines), is_malformed[:count])
+
+    def _repeats_header(self, records: _Records) -> Flags:
+        """Files that were joined with `cat` have headers in the middle, which are not rows."""
+        repeats = np.zeros(len(records.lines), np.bool_)
+        if self._n_cells > 1:
+            for line in (self._header_line, codecs.BOM_UTF8 + self._header_line):
+                alike = np.flatnonzero(np.diff(records.offsets) == len(line))
+                found = records.text[records.offsets[alike, None] + np.arange(len(line))]
+                repeats[alike] = (found == np.frombuffer(line, np.uint8)).all(axis=1)
+        return repeats
 
     def _may_swallow_rows(self, records: _Records) -> Flags:
         """In a TSV file with no quoting, two quotes that are only text can pair up."""
