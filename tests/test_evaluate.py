@@ -108,6 +108,16 @@ def test_rows_are_left_out_exactly_while_the_version_holds_them(tmp_path):
     assert found == [(300, 200), (0, 500), (300, 200)]
 
 
+def test_an_earlier_copy_of_a_log_is_left_out_once_the_whole_log_is_learned(tmp_path):
+    log, model = write_rows(tmp_path / "log.jsonl", numbered(LEARNED)), tmp_path / "model"
+    earlier = shutil.copy(log, tmp_path / "earlier.jsonl")
+    streamnb.train(log, model, tune=False)
+    write_rows(log, numbered(LEARNED + HELD_OUT))
+    streamnb.train(log, model, tune=False, replace=True)
+    assert documents_in(streamnb.evaluate(earlier, model)) == (0, 200)
+    assert documents_in(streamnb.evaluate(log, model)) == (0, 500)
+
+
 @pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
 def test_only_the_rows_that_training_selected_are_left_out(tmp_path, suffix):
     rows = [{**row, "fold": row["id"] % 4} for row in numbered(LEARNED)]

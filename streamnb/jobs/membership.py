@@ -36,7 +36,7 @@ class Membership:
         ledger, numbers = version.ledger, {file.path: n for n, file in enumerate(files)}
         sightings, ranges = version.directory.sightings(), defaultdict(list)
         for seen in recognise(files, ledger, sightings, runner, among_themselves=False):
-            for entry in ledger.entries_of(dict.fromkeys(seen.lineage + seen.longer)):
+            for entry in seen.entries_in(ledger):
                 how = entry.selection
                 if entry.batch.status != "learned" or not how or how.text != selection.text:
                     continue
