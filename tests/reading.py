@@ -1,5 +1,6 @@
 """Read files the way jobs do, into plain Python values."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from streamnb.options.groups import InputOptions
@@ -33,7 +34,7 @@ def read(path, cuts=(), **options):
         edges = sorted({0, *cuts, wholes[0].file.size})
         slices = [
             Slice(wholes[0].file, 0, start, end, starts_line=not start)
-            for start, end in zip(edges, edges[1:], strict=False)
+            for start, end in pairwise(edges)
         ]
     for rows, _ in read_partition(tuple(slices), request, reports):
         keys = rows.keys[selection.label]
