@@ -65,7 +65,7 @@ SESSION = [
     ("prune --model m --keep-versions 1", "Pruned 3 versions", {"kept_versions": [4]}),
     ("info --model m", "90 documents in 1 batch", {"version": 4, "documents": 90}),
     ("history --model m", "rolled back", {}),
-    ("verify --model m", "is sound", {"versions": 1}),
+    ("verify --model m", "is sound", {"versions": 4}),
 ]
 
 
@@ -281,3 +281,10 @@ def test_help_and_wrong_usage_import_nothing_heavy():
 
 def test_the_reference_page_is_current():
     assert cli_page.PAGE.read_text() == cli_page.current(), "Run: python -m tests.cli_page"
+
+
+def test_the_demo_gets_the_whole_inbox_right(ask):
+    ask("train train.jsonl new.jsonl --model demo")
+    rows = map(json.loads, ask("classify inbox.jsonl --model demo").out.splitlines())
+    labels = " ".join(row["prediction"] for row in rows)
+    assert labels == "billing bug shipping billing account shipping bug billing"
