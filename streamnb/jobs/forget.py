@@ -10,6 +10,7 @@ from streamnb.errors import InputError, ModelError, UsageError, some
 from streamnb.execution import running
 from streamnb.execution.runner import Runner
 from streamnb.jobs.command import command
+from streamnb.jobs.lineage import record_earlier_copies
 from streamnb.jobs.originals import Originals
 from streamnb.jobs.recognition import Seen, recognise, run_for_files
 from streamnb.jobs.removal import Remover
@@ -18,7 +19,7 @@ from streamnb.jobs.summaries import Change, conclude
 from streamnb.options.commands import ForgetOptions
 from streamnb.options.groups import InputOptions
 from streamnb.sources.content import chunks_of, measure, open_content
-from streamnb.sources.files import InputFile
+from streamnb.sources.files import InputFile, format_of
 from streamnb.sources.listing import find_files
 from streamnb.sources.selection import WHOLE
 from streamnb.store.directory import ModelDirectory
@@ -67,9 +68,11 @@ def _forget(options: ForgetOptions, runner: Runner, draft: Draft) -> Change:
     named += ledger.shared_parts(ledger.entries("learned"), named)
 
     originals = Originals(draft, runner, at_hand)
-    doomed = [entry for entry in named if entry.batch.status != "forgotten"]
+    doomed = [e for e in named if e.batch.status != "forgotten" and e.piece.start < e.piece.end]
     Remover(draft, runner, originals).take_out(doomed, "forgotten")
     _keep_files_out(at_hand, starts, draft)
+    if draft.has_changed:
+        record_earlier_copies(at_hand, draft)
     n_documents = draft.parent.manifest.documents - draft.table.n_documents
     tuning = retune_if_due(draft, originals, runner) if n_documents else None
     summary = f"forgot {counted(n_documents, 'document')}"
@@ -106,7 +109,7 @@ def _recorded_under(path: str, ledger: Ledger, sightings: Mapping[str, Sighting]
     places = [(piece.path, piece.digest) for _, piece in ledger.entries()]
     places += [(place, sighting.digest) for place, sighting in sightings.items()]
     held = {digest for place, digest in places if f"{place}/".startswith(f"{path}/")}
-    if locations.entry(path):
+    if format_of(path) == "jsonl" and locations.entry(path):
         # An earlier log that was rotated away from this name is now the file that it became.
         held -= {d for place, digest in places if place != path for d in ledger.lineage(digest)}
     return ledger.entries_of({d: None for digest in sorted(held) for d in ledger.lineage(digest)})
@@ -142,12 +145,6 @@ def _keep_files_out(files: list[Seen], starts: Mapping[InputFile, int], draft: D
         out = [entry.piece.span for entry in seen.entries_in(ledger) if _bars_every_row(entry)]
         for start, end in without([(starts[seen.file], whole.size)], out):
             pieces[whole.digest, start] = whole.cut(start, end)
-        longer = [e.piece for e in ledger.entries_of(seen.longer) if e.piece.size > whole.size]
-        if longer and whole.digest not in ledger.by_digest:
-            # An earlier copy of a log must be known even when the log itself is gone.
-            next_longer = min(longer, key=lambda piece: piece.size)
-            draft.note_lineage(whole)
-            draft.note_lineage(next_longer.model_copy(update={"parent": whole.digest}))
     if kept_out := tuple(pieces.values()):
         paths = list(dict.fromkeys(piece.path for piece in kept_out))
         name = paths[0] if len(paths) == 1 else f"{counted(len(paths), 'file')} kept out"

@@ -7,21 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import mmh3
 
+from streamnb import locations
 from streamnb.errors import InputError, ModelError, UsageError
 from streamnb.execution.runner import Runner
 from streamnb.jobs.inputs import Inputs, list_bad_rows
 from streamnb.jobs.intake import Intake, Triage
+from streamnb.jobs.lineage import record_earlier_copies
 from streamnb.jobs.originals import Originals
 from streamnb.jobs.recognition import Seen, recognise
 from streamnb.jobs.removal import Remover
 from streamnb.jobs.resuming import discard_overtaken
 from streamnb.jobs.summaries import similar_labels
 from streamnb.options.commands import Learns
-from streamnb.options.groups import InputOptions
+from streamnb.options.groups import FeatureOptions, InputOptions
 from streamnb.sources.listing import Listing
 from streamnb.sources.selection import Selection
 from streamnb.store.draft import Draft, now
-from streamnb.store.ledger import Ledger
+from streamnb.store.ledger import Entry, Ledger, batch_id
 from streamnb.store.records import KEPT_OUT, Sighting
 
 if TYPE_CHECKING:
@@ -57,6 +59,8 @@ class Ingestion:
         self, draft: Draft, ledger: Ledger, read_as: InputOptions, on_changed: str, is_update: bool
     ) -> None:
         self.inputs, self.harvest = self._given.read_as(read_as), None
+        if self._options.bad_rows:
+            self.inputs.check_apart("--bad-rows file", locations.absolute(self._options.bad_rows))
         if not self.inputs.paths:
             self.intake = self._plan_stream(draft, ledger, on_changed, is_update)
             return
@@ -69,9 +73,9 @@ class Ingestion:
         triage = Triage(ledger, sightings, Selection.of(read_as), on_changed, self._options.relearn)
         self.intake = triage.sort(self._seen)
         known = {seen.file.path for seen in self._seen}
-        self.intake.waiting += [
-            f.path for f in files if f.size and f.path not in known and f.is_plain
-        ]
+        # A log whose first line is not finished has no content yet.
+        unseen = (file for file in files if file.path not in known)
+        self.intake.waiting += [file.path for file in unseen if file.size and file.is_plain]
 
     def has_rows_to_learn(self, draft: Draft) -> bool:
         """Files with no rows are never recorded, so they always look new."""
@@ -100,6 +104,8 @@ class Ingestion:
         except InputError:
             self._learner.discard_checkpoints()
             raise
+        if draft.has_changed:
+            record_earlier_copies(self._seen, draft)
         return self.harvest
 
     def finish(self, draft: Draft) -> dict[str, Any]:
@@ -144,10 +150,12 @@ class Ingestion:
                 "A frame or stream has no file identity. Name its batch (--batch), which makes "
                 "the update safe to repeat."
             )
-        piece = self._learner.stream_piece(self._learner.count_stream(self.inputs, draft.recipe)[0])
+        counted, _ = self._learner.count_stream(self.inputs, draft.recipe)
+        piece = self._learner.stream_piece(counted)
         same, latest = ledger.entries_of([piece.digest]), ledger.latest_at.get(piece.path)
         intake.matched = [entry for entry in same if entry.batch.status == "learned"]
         barriers = [entry for entry in same if entry.batch.status in KEPT_OUT]
+        barriers += _forgotten_under_other_features(piece.path, ledger, draft.recipe.features)
         is_lifted = options.relearn or all(entry.batch.status == "replaced" for entry in barriers)
         self._has_stream_to_learn = not intake.matched and is_lifted
         if not self._has_stream_to_learn:
@@ -178,6 +186,17 @@ class Ingestion:
         after = _sightings(self._seen, draft.ledger, before)
         if after != before:
             draft.directory.save_sightings(after)
+
+
+def _forgotten_under_other_features(
+    path: str, ledger: Ledger, features: FeatureOptions
+) -> list[Entry]:
+    """A frame is known by its counts, so once the features change, only its name is left."""
+    return [
+        Entry(batch, piece)
+        for batch, piece in ledger.entries("forgotten")
+        if piece.path == path and batch.id != batch_id(batch.pieces, batch.input, features)
+    ]
 
 
 def _sightings(

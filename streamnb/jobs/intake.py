@@ -131,7 +131,9 @@ class Triage:
         before = self._ledger.lineage(digest)
         is_known_elsewhere = any(entry.piece.path != path for entry in related)
         has_moved_here = is_known_elsewhere and before[-1] not in seen.lineage
-        has_moved_on = bool((self._listed[digest] | self._sighted[digest]) - {path})
+        # A copy that is no longer among the inputs does not outweigh the word "replace".
+        sighted = set() if self._on_changed == "replace" else self._sighted[digest]
+        has_moved_on = bool((self._listed[digest] | sighted) - {path})
         is_rotated = seen.can_grow and has_moved_on and latest.piece.head not in seen.heads
         if has_moved_here or is_rotated:
             return []

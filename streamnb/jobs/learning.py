@@ -65,7 +65,6 @@ class Learner:
                 _piece(item, n, reports[n]) for n, item in enumerate(items) if reports[n].rows
             ]
             self._add(draft, harvest, name, pieces, read_as, counted, reports)
-        _keep_lineage_whole(draft, new)
         files = [part.file for group in slices for part in group]
         check_unchanged(files, {item.seen.file.path: item.seen.heads[-1] for item in new})
         return harvest
@@ -187,15 +186,6 @@ class Learner:
         if is_suspicious and not self._options.many_classes:
             error = _not_labels(read_as, f"{n_new:,} new values in {table.n_documents:,} documents")
             raise InputError(f"{error} If they really are classes, give --many-classes.")
-
-
-def _keep_lineage_whole(draft: Draft, new: Sequence[New]) -> None:
-    """A copy of a log that added no row is in no batch, yet a longer one may name it as parent."""
-    ledger = draft.ledger
-    parents = {digest for item in new for digest in item.seen.lineage[1:]}
-    for seen in (item.seen for item in new):
-        if seen.digest in parents and seen.digest not in ledger.by_digest:
-            draft.note_lineage(seen.piece(0, UNKNOWN_SIZE))
 
 
 def _not_labels(read_as: InputOptions, what: str) -> InputError:

@@ -15,6 +15,7 @@ from streamnb.jobs.retuning import retune_if_due, with_given
 from streamnb.jobs.summaries import Change, conclude
 from streamnb.options.commands import MergeOptions
 from streamnb.options.parsing import flag_of
+from streamnb.progress import log
 from streamnb.store.directory import ModelDirectory
 from streamnb.store.draft import Draft, with_retries
 from streamnb.store.ledger import Entry, Ledger
@@ -66,6 +67,11 @@ def _add_batches(draft: Draft, sources: list[Version], remover: Remover) -> dict
     origins = {batch.id: 0 for batch in draft.batches.values() if batch.status in _CHECKED}
     for number, source in enumerate(sources, 1):
         divisions = divide(every.shared_parts(source.ledger.entries("learned"), barred))
+        if left_out := {piece.path for d in divisions.values() for piece in d.going}:
+            log.warning(
+                f"Kept out of {source.directory.location}, as forgotten, rolled back, replaced "
+                f"or aged out: {some(sorted(left_out), 5)}."
+            )
         for batch in source.ledger.learned():
             if batch.id in divisions:
                 division = divisions[batch.id]._replace(batch=_as_newest(batch))
@@ -104,18 +110,27 @@ def _still_out(ledger: Ledger, *statuses: str) -> list[Entry]:
 
 
 def _corrections(ledgers: list[Ledger], every: Ledger) -> list[Entry]:
-    """What the models have replaced. Refuses if each of two has what the other replaced."""
+    """What the models have replaced. Of two that corrected one path, one must know the other's."""
     replaced = [_still_out(ledger, "replaced") for ledger in ledgers]
     correctors = [(ledger, out) for ledger, out in zip(ledgers, replaced, strict=True) if out]
     for (one, ours), (other, theirs) in combinations(correctors, 2):
-        we_have = {e.piece.path for e in every.shared_parts(theirs, one.entries("learned"))}
-        they_have = {e.piece.path for e in every.shared_parts(ours, other.entries("learned"))}
-        if disputed := we_have & they_have:
-            raise ModelError(
-                f"The models have corrected {some(sorted(disputed))} in opposite ways. Update "
-                "both from the right file with --on-changed replace, then merge."
-            )
+        for path in sorted({e.piece.path for e in ours} & {e.piece.path for e in theirs}):
+            mine, yours = one.latest_at.get(path), other.latest_at.get(path)
+            if not mine or not yours or _is_one_correction(mine, yours, every):
+                continue
+            if bool(every.overlaps([mine], theirs)) == bool(every.overlaps([yours], ours)):
+                raise ModelError(
+                    f"The models have corrected {path} in different ways. Update each from the "
+                    "right file with --on-changed replace, then merge."
+                )
     return [entry for entries in replaced for entry in entries]
+
+
+def _is_one_correction(mine: Entry, yours: Entry, every: Ledger) -> bool:
+    """It may since have grown in one of the models."""
+    one, other = mine.piece.digest, yours.piece.digest
+    is_in_line = one in every.lineage(other) or other in every.lineage(one)
+    return is_in_line and mine.selection == yours.selection
 
 
 def _as_newest(batch: Batch) -> Batch:
@@ -126,9 +141,10 @@ def _check_features(versions: list[Version]) -> None:
     first = versions[0]
     for other in versions[1:]:
         ours, theirs = first.recipe.features.model_dump(), other.recipe.features.model_dump()
-        if differing := [
+        differing = [
             f"{flag_of(k)} {ours[k]} and {theirs[k]}" for k in ours if ours[k] != theirs[k]
-        ]:
+        ]
+        if differing:
             raise ModelError(
                 f"{first.directory.location} and {other.directory.location} have different "
                 f"features ({some(differing)}), so their counts cannot be added."

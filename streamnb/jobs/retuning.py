@@ -145,15 +145,12 @@ def retune_if_due(
     if not draft.recipe.given.tune:
         return retune(draft, Sample.empty(), runner, is_forced)
     # Samples mix fairly only if both are of all their files, so a large model's is read anew.
-    is_small = (
-        sum(entry.piece.end - entry.piece.start for entry in draft.ledger.entries("learned"))
-        <= _READ_WHOLE_BYTES
-    )
-    reused = [i for i in fresh_batches if is_small or not draft.batches[i].pieces[0].format]
-    samples = [
-        sample_learned(draft, originals, runner, reused),
-        *([fresh] if fresh and reused else []),
-    ]
+    n_bytes = sum(piece.end - piece.start for _, piece in draft.ledger.entries("learned"))
+    frames = [i for i in fresh_batches if not draft.batches[i].pieces[0].format]
+    reused = fresh_batches if n_bytes <= _READ_WHOLE_BYTES else frames
+    samples = [sample_learned(draft, originals, runner, reused)]
+    if fresh and reused:
+        samples.append(fresh)
     return retune(draft, Sample.union(samples), runner, is_forced)
 
 

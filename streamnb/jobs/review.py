@@ -1,8 +1,8 @@
 """Judge an update before it is published."""
 
 import operator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from streamnb.bayes.classifier import Classifier, blocks
 from streamnb.bayes.leave_out import LeaveOut
 from streamnb.bayes.sample import Sample
+from streamnb.bayes.table import CountTable
 from streamnb.bayes.trial import Trial
 from streamnb.bayes.variants import Vocabulary
 from streamnb.errors import InputError, UsageError
@@ -25,6 +26,7 @@ from streamnb.kernels.arrays import Flags, Ints, UInt32s
 from streamnb.model import Model
 from streamnb.options.commands import UpdateOptions
 from streamnb.options.groups import FeatureOptions, InputOptions
+from streamnb.options.settings import Settings
 from streamnb.sources.planning import Slice
 from streamnb.sources.reader import Request
 from streamnb.sources.selection import Selection
@@ -39,7 +41,7 @@ def _hits(classifier: Classifier, hashes: UInt32s, offsets: Ints, labels: np.nda
     return hits
 
 
-def _with_labels(sample: Sample, labels: Any) -> Sample:
+def _with_labels(sample: Sample, labels: Iterable[str]) -> Sample:
     wanted = pa.array(list(labels), pa.large_string())
     return Sample(sample.rows.filter(pc.is_in(sample.rows["label"], wanted)))
 
@@ -60,24 +62,20 @@ def new_classes(draft: Draft, sample: Sample | None) -> dict[str, NewClass]:
     assert draft.parent
     table, settings = draft.table, draft.recipe.settings
     new = [label for label in table.labels if label not in draft.parent.table.classes]
-    hits, cases = np.zeros((2, len(table.labels)))
-    if new and sample:
-        vocabulary = Vocabulary.of(table, settings.min_documents)
-        trial, model = (
-            Trial.of(_with_labels(sample, new), vocabulary),
-            LeaveOut(vocabulary, settings),
-        )
-        best = np.zeros(len(trial), np.int64)
-        for block in blocks(len(trial), 16 * len(table.labels)):
-            best[block] = model.posterior(trial.bags.part(block), trial.copies.part(block)).best
-        np.add.at(hits, trial.truth, best[trial.texts] == trial.truth)
-        np.add.at(cases, trial.truth, 1)
-    recalls = {
-        c: hit / n
-        for c, hit, n in zip(table.labels, hits.tolist(), cases.tolist(), strict=True)
-        if n
-    }
+    recalls = _recalls(table, settings, _with_labels(sample, new)) if new and sample else {}
     return {label: NewClass(table.classes[label], recalls.get(label)) for label in new}
+
+
+def _recalls(table: CountTable, settings: Settings, sample: Sample) -> dict[str, float]:
+    """Leave-one-out, for each class in the sample."""
+    vocabulary = Vocabulary.of(table, settings.min_documents)
+    trial, model = Trial.of(sample, vocabulary), LeaveOut(vocabulary, settings)
+    best = np.zeros(len(trial), np.int64)
+    for block in blocks(len(trial), 16 * len(table.labels)):
+        best[block] = model.posterior(trial.bags.part(block), trial.copies.part(block)).best
+    hits = np.bincount(trial.truth, best[trial.texts] == trial.truth)
+    cases = np.bincount(trial.truth)
+    return {table.labels[c]: float(hits[c] / cases[c]) for c in np.flatnonzero(cases)}
 
 
 @dataclass(frozen=True)
@@ -95,9 +93,8 @@ class _Comparison:
             truth = np.array(labels.names, object)[labels.codes]
             for number, classifier in enumerate(self.classifiers):
                 if classifier:
-                    totals[number] += _hits(
-                        classifier, features.hashes, features.offsets, truth
-                    ).sum()
+                    hits = _hits(classifier, features.hashes, features.offsets, truth)
+                    totals[number] += hits.sum()
             totals[-1] += len(rows)
         return totals
 
@@ -109,7 +106,7 @@ def holdout_accuracies(draft: Draft, options: UpdateOptions, runner: Runner) -> 
     files, local = Inputs.of(options.check, read_as).find().files, runner.local()
     ledger = draft.ledger
     for seen in recognise(files, ledger, {}, local, among_themselves=False):
-        for batch, piece in ledger.entries_of(seen.lineage):
+        for batch, piece in seen.entries_in(ledger):
             if batch.status == "learned":
                 raise UsageError(
                     f"The holdout {seen.file.path} holds the content of {piece.path}, which the "

@@ -114,11 +114,13 @@ def conclude(draft: Draft, action: str, summary: str, always: bool = False) -> d
 def _moved(draft: Draft) -> list[Batch]:
     """The batches with a new status, but not what merely stays of one that lost a file."""
     before = draft.parent.ledger.batches if draft.parent else {}
-    standing = {(batch.name, batch.order, batch.status) for batch in before.values()}
+    standing = {(b.name, b.order) for b in before.values() if b.status == "learned"}
     return [
         batch
         for batch in draft.batches.values()
-        if batch.status != "superseded" and (batch.name, batch.order, batch.status) not in standing
+        if batch.status != "superseded"
+        and not (batch.id in before and before[batch.id].status == batch.status)
+        and not (batch.status == "learned" and (batch.name, batch.order) in standing)
     ]
 
 

@@ -48,12 +48,9 @@ def _train(options: TrainOptions, ingestion: Ingestion, runner: Runner, draft: D
     ingestion.plan(draft, draft.ledger, recipe.input, "refuse", is_update=False)
     harvest = ingestion.learn(draft)
     if not harvest.batches and not options.shard:
-        reason = (
-            "were forgotten; --relearn lets them in"
-            if ingestion.intake.kept_out
-            else "have no rows"
-        )
-        raise InputError(f"There is nothing to learn: the inputs {reason}.")
+        if ingestion.intake.kept_out:
+            raise InputError("The inputs were forgotten. To learn them again, give --relearn.")
+        raise InputError("There is nothing to learn: the inputs have no rows.")
     tuning = None if options.shard else retune(draft, harvest.sample, runner, is_forced=True)
     summary = f"learned {counted(harvest.account.documents, 'document')}"
     change = conclude(draft, "train", summary, always=True)

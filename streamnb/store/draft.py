@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, TypeVar
 from streamnb import locations
 from streamnb.errors import DamagedModelError, ModelError, StorageError
 from streamnb.store.directory import FOLDERS, ModelDirectory
-from streamnb.store.ledger import Ledger, batch_id
+from streamnb.store.ledger import Ledger
 from streamnb.store.records import (
     FORMAT_VERSION,
     Batch,
     Layer,
     LedgerPage,
     Manifest,
-    Piece,
     Recipe,
     Status,
 )
@@ -146,11 +145,6 @@ class Draft:
             self.record(
                 batch.model_copy(update={"status": status, "counts": None, "spellings": None})
             )
-
-    def note_lineage(self, piece: Piece) -> None:
-        """Record only which content the piece's own starts with."""
-        link = Batch(id=batch_id([piece], None, None), name="", input=None, pieces=(piece,))
-        self.keep_out(link, "superseded")
 
     def record(self, batch: Batch) -> Batch:
         """A batch with no order yet becomes the newest."""

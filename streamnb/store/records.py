@@ -12,7 +12,8 @@ FORMAT_VERSION = 1
 TOKENISER_VERSION = 1
 
 Status = Literal["learned", "forgotten", "rolled back", "aged out", "replaced", "superseded"]
-"""All but the first and the last keep content out. The last only tells how logs grew."""
+"""All but the first and the last keep content out. The last only tells how logs grew, and
+its pieces may be empty."""
 
 KEPT_OUT: tuple[Status, ...] = ("forgotten", "rolled back", "aged out", "replaced")
 
@@ -75,7 +76,7 @@ class Batch(Record):
     spellings: str | None = None
 
     def selection(self, piece: Piece) -> Selection | None:
-        return self.input and Selection.of(self.input).at(piece.path)
+        return Selection.of(self.input).at(piece.path) if self.input else None
 
     def files(self) -> list[str]:
         """Only a learned batch keeps its files."""
