@@ -3,10 +3,12 @@
 import gzip
 import os
 import pickle
+import socket
 import subprocess
 import sys
 import time
 
+import dask
 import fsspec
 import pyarrow.parquet as pq
 import pytest
@@ -111,7 +113,7 @@ def test_every_job_gives_what_threads_give(client, data, tmp_path):
 
 
 def test_only_counts_and_rows_reach_the_driver(client, tmp_path, monkeypatch):
-    rows = [{**row, "text": row["text"] + " padding" * 300} for row in tickets(1000)]
+    rows = [{**row, "text": row["text"] + " padding" * 300} for row in tickets(50)] * 20
     source, arrived = write_rows(tmp_path / "in.jsonl", rows), []
     compute, each = Cluster.compute, Cluster.each
 
@@ -125,7 +127,7 @@ def test_only_counts_and_rows_reach_the_driver(client, tmp_path, monkeypatch):
     )
     job = {"inputs": source, "model": tmp_path / "m", "scheduler": client, "partition_mb": 0.5}
     for run, most_bytes in [
-        (lambda: streamnb.train(**job), 400_000),
+        (lambda: streamnb.train(**job), 100_000),
         (lambda: streamnb.classify(**job, output=tmp_path / "out.parquet"), 80_000),
         (lambda: streamnb.classify(**job, output=tmp_path / "out", keep=["text"]), 5_000),
     ]:
@@ -245,8 +247,10 @@ def test_a_lost_scheduler_is_a_clear_error_and_the_job_resumes(
     client, processes, data, model, tmp_path
 ):
     job = {"inputs": data, "model": model, "output": tmp_path / "out", "partition_mb": 0.002}
+    impatient = Client(client.scheduler.address, timeout=4, set_as_default=False)
     with during_job(processes.scheduler.kill, 0.2), pytest.raises(ClusterError, match="Lost"):
-        streamnb.classify(**job, scheduler=client)
+        streamnb.classify(**job, scheduler=impatient)
+    impatient.close()
     processes.close()
     assert streamnb.classify(**job).scored < 3000
     assert read_rows(tmp_path / "out") == streamnb.classify(data, model).to_pylist()
@@ -258,3 +262,11 @@ def test_a_wrong_scheduler_file_is_named(data, tmp_path, content):
         (tmp_path / "wrong.json").write_text(content)
     with pytest.raises(ClusterError, match=r"wrong\.json"):
         streamnb.train(data, tmp_path / "m", scheduler=tmp_path / "wrong.json")
+
+
+def test_a_scheduler_that_does_not_answer_is_named(data, tmp_path):
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}):
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(ClusterError, match=f"Cannot reach the scheduler {address}"):
+            streamnb.train(data, tmp_path / "m", scheduler=address)

@@ -1,8 +1,10 @@
 """What `classify` writes, and what it refuses to write over."""
 
+import contextlib
 import datetime
 import decimal
 import gzip
+import io
 import json
 import os
 import pty
@@ -17,6 +19,7 @@ from hypothesis import strategies as st
 
 import streamnb
 from streamnb.errors import InputError, OutputError, UsageError
+from streamnb.execution.runner import Threads
 from streamnb.jobs import streaming
 from streamnb.outputs.json_lines import encode_json_lines
 from tests.support import COMMAND, cli, labelled, write_rows
@@ -335,6 +338,13 @@ def test_a_file_may_grow_while_it_is_read_but_not_change(model, inbox, tmp_path,
         assert run().documents == 1000
 
 
+def test_a_task_that_runs_again_after_writing_adds_no_row(model, inbox, tmp_path, monkeypatch):
+    compute = Threads.compute
+    monkeypatch.setattr(Threads, "compute", lambda *given: compute(*given) and compute(*given))
+    assert streamnb.classify(inbox, model, tmp_path / "out", **TINY_PARTS).scored == 900
+    assert column(read_rows(tmp_path / "out"), "id") == list(range(1000, 1900))
+
+
 def test_overlapping_runs_both_finish_with_no_row_twice(model, inbox, tmp_path):
     def run():
         return streamnb.classify(inbox, model, tmp_path / "out", workers=1, **TINY_PARTS)
@@ -381,7 +391,7 @@ def test_a_file_that_cannot_be_split_is_not_held_in_memory(model, tmp_path, monk
     if name.endswith(".gz"):
         source.write_bytes(gzip.compress(f'{{"text": "{text}"}}\n'.encode() * count, 1))
     else:
-        write_rows(source, [{"text": text}] * count)
+        write_rows(source, [{"text": text}] * count, use_dictionary=False)
     before, held = pa.total_allocated_bytes(), []
 
     def sample(*arguments):
@@ -398,7 +408,7 @@ def test_a_stream_loads_the_model_first_and_answers_line_by_line(tmp_path):
     streamnb.train(write_rows(tmp_path / "train.jsonl", tickets(50)), tmp_path / "m", tune=False)
     # Once the command waits for input, its model is taken away.
     script = (
-        "import os, shutil, sys; from streamnb.sources import blocks; from streamnb.cli import main\n"
+        "import shutil; from streamnb.sources import blocks; from streamnb.cli import main\n"
         "read = blocks._stdin_blocks\n"
         "blocks._stdin_blocks = lambda reading: shutil.rmtree('m') or read(reading)\n"
         "main()"
@@ -411,6 +421,14 @@ def test_a_stream_loads_the_model_first_and_answers_line_by_line(tmp_path):
             answer = json.loads(process.stdout.readline())
             assert (answer["prediction"], "id" in answer) == (label, False)
     assert process.returncode == 0
+
+
+def test_rows_can_go_to_a_standard_output_that_takes_only_text(model, inbox):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        streamnb.classify(inbox, model, "-")
+    assert [json.loads(line)["id"] for line in printed.getvalue().splitlines()] == [
+        *range(1000, 1900)
+    ]
 
 
 def on_a_terminal(*arguments):

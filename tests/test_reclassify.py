@@ -3,6 +3,7 @@
 import json
 import os
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -143,6 +144,34 @@ def test_a_slow_run_does_not_undo_a_newer_one(job, keep_runs):
     for version in (1, 2):
         expected = streamnb.classify(job["inputs"], job["model"], at=version).to_pylist()
         assert read_rows(job["output"] / f"v{version:06}") == expected
+
+
+def test_runs_that_start_together_all_give_the_same_answer(job):
+    def run(number):
+        return streamnb.reclassify(**job, workers=1, partition_mb=0.004 * (1 + number % 2))
+
+    for _ in range(25 if os.environ.get("STREAMNB_LONG_TESTS") == "1" else 3):
+        with ThreadPoolExecutor(4) as pool:
+            results = list(pool.map(run, range(4)))
+        assert len({(result.documents, result.changed) for result in results}) == 1
+        output = Path(results[0].output)
+        assert read_rows(output) == streamnb.classify(job["inputs"], job["model"]).to_pylist()
+        assert (output / "_SUCCESS").exists()
+        learn_more(job)
+
+
+def test_an_abandoned_run_goes_after_a_day(job):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with during_job(interrupt), pytest.raises(KeyboardInterrupt):
+        streamnb.reclassify(**job)
+    learn_more(job)
+    assert streamnb.reclassify(**job, keep_runs=1).deleted_runs == []
+    for path in (job["output"] / "v000001").iterdir():
+        os.utime(path, (1, 1))
+    assert streamnb.reclassify(**job, keep_runs=1).deleted_runs == [1]
+    assert not (job["output"] / "v000001").exists()
 
 
 def test_a_failed_run_leaves_the_last_one_as_the_latest(job):

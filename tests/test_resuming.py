@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import streamnb
-from tests.support import ROOT, write_rows
+from tests.support import COMMAND, ROOT, write_rows
 from tests.tickets import during_job, read_rows, tickets
 
 JOBS = ["train", "update", "out.parquet", "out.jsonl", "out"]
@@ -140,6 +140,17 @@ def test_an_update_that_finds_nothing_new_drops_a_killed_runs_checkpoints(tmp_pa
     shutil.copytree(tmp_path / "saved", job.model / "checkpoints")
     assert job.run() == 0
     assert not job.leftovers()
+
+
+@pytest.mark.parametrize("command", ["classify", "update"])
+def test_a_job_that_waits_for_input_can_be_stopped(tmp_path, command):
+    streamnb.train(write_rows(tmp_path / "first.jsonl", tickets(20)), tmp_path / "model")
+    arguments = [command, "-", "--model", "model", *["--batch=b"] * (command == "update")]
+    with subprocess.Popen([*COMMAND, *arguments], cwd=tmp_path, stdin=subprocess.PIPE) as process:
+        process.stdin.write(b"\n" * 2**20)  # More than a pipe holds, so the job is reading.
+        process.stdin.flush()
+        process.terminate()
+        assert process.wait(60) == 130
 
 
 @pytest.mark.skipif(not IS_LONG, reason="compiles every kernel")

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from distributed import Client, Future, KilledWorker, as_completed
 from distributed.client import ClosedClientError
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from streamnb import locations, progress
 from streamnb.errors import ClusterError, UsageError, reason, some

@@ -1,6 +1,7 @@
 """What a job may ask of a scheduler, and Dask's threaded one."""
 
 import contextlib
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -12,6 +13,8 @@ from streamnb.execution.steps import Graph, Step
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+
+_SECONDS_TO_STOP = 2
 
 
 class Runner(ABC):
@@ -79,12 +82,18 @@ class Threads(Runner):
             return []
         from dask.threaded import get
 
-        with ThreadPoolExecutor(self.workers) as pool:
-            try:
-                return list(get(graph.tasks, keys, pool=pool))
-            finally:
-                # Dask leaves other tasks running after a failure; the pool now waits for them.
-                meter.stopped = True
+        pool, patience = ThreadPoolExecutor(self.workers), None
+        try:
+            return list(get(graph.tasks, keys, pool=pool))
+        except KeyboardInterrupt:
+            patience = _SECONDS_TO_STOP  # A step may be waiting for input that never comes.
+            raise
+        finally:
+            # Dask leaves other steps running after a failure. They stop at their next batch.
+            meter.stopped = True
+            closing = threading.Thread(target=pool.shutdown, daemon=True)
+            closing.start()
+            closing.join(patience)
 
 
 def _cores() -> int:

@@ -141,11 +141,12 @@ def _name_latest(root: str, model: ModelDirectory) -> None:
 
 
 def _delete_old_runs(root: str, n_kept: int | None, own_version: int) -> list[int]:
-    """Unfinished runs go too, once they are older than every run that is kept."""
+    """Abandoned runs go too, once they are older than every run that is kept."""
     kept = list(_complete_runs(root, own_version, n_kept)) if n_kept else []
     if len(kept) != n_kept:
         return []
-    doomed = [version for version in _versions_in(root) if version < kept[0]]
+    older = [version for version in _versions_in(root) if version < kept[0]]
+    doomed = [version for version in older if not _run_directory(root, version).may_be_filling()]
     for version in doomed:
         _run_directory(root, version).delete()
     return doomed

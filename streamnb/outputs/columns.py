@@ -68,9 +68,6 @@ class Passed:
         """What to read."""
         return [*filter(None, [self.id or self.possible_id]), *self.kept]
 
-    def typed(self) -> "Passed":
-        return self
-
     def untyped(self) -> "Passed":
         return Untyped(self.id, self.kept, {}, self.possible_id)
 

@@ -7,6 +7,7 @@ acts only on the newest plan, and builds its own on that one.
 import base64
 import re
 import secrets
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,7 @@ from streamnb.store.records import Record
 SUCCESS, BAD_ROWS = "_SUCCESS", "_bad_rows.jsonl"
 _PLAN = re.compile(r"_streamnb-(\d+)\.json")
 _PART = re.compile(r"part-\d{5,}-[0-9a-f]{12}\.parquet")
+_GRACE_SECONDS = 24 * 3600
 
 
 class PlannedPart(Record):
@@ -86,6 +88,12 @@ class RunDirectory:
     def complete_plan(self) -> Plan | None:
         plan = self.newest_plan()[1]
         return plan if plan and plan.is_complete and locations.entry(self.path(SUCCESS)) else None
+
+    def may_be_filling(self) -> bool:
+        """Whether it is unfinished, and a run began on it lately enough to be at work still."""
+        plan_file = locations.entry(self.plan_path(self._newest_number()))
+        is_recent = plan_file is not None and time.time() - plan_file.modified < _GRACE_SECONDS
+        return is_recent and not self.complete_plan()
 
     def check_is_ours(self) -> None:
         names = [name for name in self.names() if not name.startswith(".")]

@@ -90,7 +90,7 @@ def writing(
 ) -> Iterator[Write]:
     """The file appears when the block ends. Parquet keeps `notes` as they are by then."""
     if location == STDOUT:
-        yield lambda batch: _write_lines(sys.stdout.buffer, batch, provenance)
+        yield lambda batch: _print_lines(batch, provenance)
         return
     with locations.replacing(location) as file:
         if not location.lower().endswith(".parquet"):
@@ -101,12 +101,20 @@ def writing(
         with pq.ParquetWriter(
             file, schema, use_dictionary=categories, store_schema=False
         ) as writer:
+            file.flush()  # An empty temporary file is not at once known to be abandoned.
             groups = _RowGroups(writer)
             yield groups.add
             groups.flush()
             writer.add_key_value_metadata(
                 {METADATA_KEY: json.dumps({**provenance._asdict(), **notes})}
             )
+
+
+def _print_lines(batch: pa.RecordBatch, provenance: Provenance) -> None:
+    if hasattr(sys.stdout, "buffer"):
+        _write_lines(sys.stdout.buffer, batch, provenance)
+    else:  # A notebook's takes only text.
+        sys.stdout.write(str(encode_json_lines(batch, provenance.in_each_line), "utf-8"))
 
 
 def _write_lines(file: IO[bytes], batch: pa.RecordBatch, provenance: Provenance) -> None:
