@@ -252,3 +252,19 @@ def test_each_file_forgotten_from_a_batch_is_in_its_own_summary(site):
     for path in paths:
         assert [batch.files for batch in site.forget(path).batches] == [[str(path)]]
     assert site.holds(A)
+
+
+@pytest.mark.parametrize("pattern", ["day*/*.jsonl", "day*", "day[12]"])
+def test_a_glob_also_stands_for_files_that_are_gone(site, pattern):
+    site.put("day1/b.jsonl", B)
+    site.put("day2/c.jsonl", C)
+    site.update(batch_by="file")
+    shutil.rmtree(site.inbox / "day1")
+    site.forget(site.inbox / pattern)
+    assert site.holds(A)
+
+
+def test_the_model_is_not_a_target(site):
+    with pytest.raises(UsageError, match="part of the model"):
+        site.forget(site.root)
+    assert site.holds(A)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
@@ -478,3 +479,41 @@ def test_an_earlier_copy_that_arrives_late_is_still_known_when_the_log_is_gone(s
     append(copies[0], C)
     site.update()
     assert site.holds(LONG, A, B, C)
+
+
+@pytest.mark.parametrize("how", ["refuse", "add"])
+def test_a_known_file_is_not_learned_again_in_another_encoding(site, how):
+    site.put("a.jsonl", []).write_text('{"text": "café", "label": "a"}\n', encoding="utf-8")
+    site.train(encoding="cp1252")
+    with pytest.raises(ModelError, match="--encoding cp1252"):
+        site.update(on_changed=how)
+    site.update(on_changed="replace")
+    assert site.holds(labelled(("a", "café")))
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".csv"])
+def test_a_file_with_no_rows_is_no_news_until_it_has_some(site, suffix):
+    def put(rows):
+        table = pa.Table.from_pylist(B).slice(0, rows)
+        write = pq.write_table if suffix == ".parquet" else pyarrow.csv.write_csv
+        write(table, site.inbox / f"b{suffix}")
+
+    site.put("a.jsonl", A)
+    site.train()
+    put(0)
+    assert not site.update().published
+    put(4)
+    site.update()
+    assert site.holds(A, B)
+    put(0)
+    site.update(on_changed="replace")
+    assert site.holds(A)
+
+
+def test_huge_empty_and_unknown_documents_get_finite_probabilities(site):
+    site.put("a.jsonl", A + labelled(("a", "aword " * 100_000), ("b", "")))
+    site.train()
+    texts = pa.table({"text": ["aword " * 100_000, "", "never seen"]})
+    found = streamnb.classify(texts, site.model)
+    assert found["probability"].to_pylist() == pytest.approx([1, 0.5, 0.5])
+    assert found["known_features"].to_pylist()[1:] == [0, 0]

@@ -1,5 +1,6 @@
 """Take data out of a model, and keep it out."""
 
+import glob
 import re
 from collections.abc import Mapping
 from functools import partial
@@ -53,13 +54,9 @@ def _forget(options: ForgetOptions, runner: Runner, draft: Draft) -> Change:
         raise no_model(draft.directory)
     ledger, sightings = draft.ledger, draft.directory.sightings()
     targets = [_resolve(name, ledger, sightings, draft.recipe.input) for name in options.targets]
-    starts: dict[InputFile, int] = {}
-    for target in sorted(targets, key=lambda target: -target.start):
-        starts |= dict.fromkeys(target.files, target.start)
+    starts = _starts(targets, draft.directory)
     at_hand = recognise(list(starts), ledger, sightings, runner)
     _measure_all(at_hand, runner)
-    for seen in at_hand:
-        _check_start(seen, starts[seen.file])
     named = [entry for target in targets for entry in target.entries]
     for seen in at_hand:
         parts = (entry.within(starts[seen.file], UNKNOWN_SIZE) for entry in seen.entries_in(ledger))
@@ -105,10 +102,15 @@ def _resolve(
 
 
 def _recorded_under(path: str, ledger: Ledger, sightings: Mapping[str, Sighting]) -> list[Entry]:
-    """Everything that came from a file or directory, which may be gone by now."""
+    """Everything that came from a file, directory or glob, which may be gone by now."""
     places = [(piece.path, piece.digest) for _, piece in ledger.entries()]
     places += [(place, sighting.digest) for place, sighting in sightings.items()]
     held = {digest for place, digest in places if f"{place}/".startswith(f"{path}/")}
+    if not held and glob.has_magic(path) and not locations.entry(path):
+        from fsspec.utils import glob_translate
+
+        pattern = re.compile(f"{glob_translate(path)}|{glob_translate(path + '/**')}")
+        held = {digest for place, digest in places if pattern.match(place)}
     if format_of(path) == "jsonl" and locations.entry(path):
         # An earlier log that was rotated away from this name is now the file that it became.
         held -= {d for place, digest in places if place != path for d in ledger.lineage(digest)}
@@ -123,10 +125,17 @@ def _measure_all(files: list[Seen], runner: Runner) -> None:
         seen.size, seen.digest, seen.lineage = measured.size, measured.digest, [measured.digest]
 
 
-def _check_start(seen: Seen, start: int) -> None:
-    """A range that began inside a line would cut a document in two."""
-    if start and not (seen.can_grow and _is_between_lines(seen.file, start)):
-        raise UsageError(f"Byte {start} of {seen.file.path} does not start a line of JSONL.")
+def _starts(targets: list[_Target], directory: ModelDirectory) -> dict[InputFile, int]:
+    """The first byte to forget of each file that is there now."""
+    starts: dict[InputFile, int] = {}
+    for _, files, start in targets:
+        for file in files:
+            if locations.contains(directory.location, file.path):
+                raise UsageError(f"{file.path} is part of the model. Name a batch or its files.")
+            if start and not (file.format == "jsonl" and _is_between_lines(file, start)):
+                raise UsageError(f"Byte {start} of {file.path} does not start a line of JSONL.")
+            starts[file] = min(start, starts.get(file, start))
+    return starts
 
 
 def _is_between_lines(file: InputFile, offset: int) -> bool:

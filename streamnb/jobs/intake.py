@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from streamnb.errors import ModelError
 from streamnb.jobs.recognition import Seen
+from streamnb.sources.files import InputFile
 from streamnb.sources.selection import Selection
 from streamnb.store.ledger import UNKNOWN_SIZE, Entry, Ledger, Span, without
 from streamnb.store.records import KEPT_OUT, Sighting
@@ -68,27 +69,23 @@ class Triage:
         intake, path, mine = self._intake, seen.file.path, self._selection.at(seen.file.path)
         if seen.stored_size < seen.file.size:
             intake.waiting.append(path)
-        related = [
-            entry
-            for entry in seen.entries_in(self._ledger)
-            if not (entry.selection and entry.selection.is_apart_from(mine))
-        ]
-        learned = [entry for entry in related if entry.batch.status == "learned"]
-        same = [entry for entry in learned if entry.selection == mine]
+        related, same, otherwise = self._records_of(seen, mine)
+        intake.matched += same
         unlearned = self._unlearned(seen, mine, same)
+        # Under "replace", a file with nothing unlearned may be a log that was cut back.
+        if not unlearned and self._on_changed != "replace":
+            intake.skipped.append(path)
+            return
 
-        clashes = _touching(unlearned, (entry for entry in learned if entry.selection != mine))
         barriers = _touching(unlearned, (e for e in related if e.batch.status in KEPT_OUT))
         firm = [e for e in barriers if e.batch.status != "replaced" and not self._relearn]
-        replaced = self._settle_clashes(path, mine, clashes)
-        # With nothing unlearned, the file may still be a log that was cut back.
-        if without(unlearned, _spans(firm)) or (self._on_changed == "replace" and not unlearned):
+        replaced = self._settle_clashes(path, mine, _touching(unlearned, otherwise))
+        if without(unlearned, _spans(firm)) or not unlearned:
             replaced = replaced + self._settle_path(seen, related)
         # Content that was replaced returns when it is put back in its correction's place.
         standing = firm if replaced or self._relearn else barriers
         new = without(unlearned, _spans(standing))
 
-        intake.matched += same
         intake.replaced += replaced
         intake.relearned += [entry for entry in barriers if entry not in standing]
         intake.new += [New(seen, start, end) for start, end in new]
@@ -98,6 +95,20 @@ class Triage:
             intake.kept_out.append(path)
         elif not new:
             intake.skipped.append(path)
+
+    def _records_of(
+        self, seen: Seen, mine: Selection
+    ) -> tuple[list[Entry], list[Entry], list[Entry]]:
+        """All that may share rows with the file; then those learned this way, and otherwise."""
+        related, same, otherwise = list[Entry](), list[Entry](), list[Entry]()
+        for entry in seen.entries_in(self._ledger):
+            theirs = entry.selection
+            is_same = theirs == mine
+            if is_same or not (theirs and theirs.is_apart_from(mine)):
+                related.append(entry)
+                if entry.batch.status == "learned":
+                    (same if is_same else otherwise).append(entry)
+        return related, same, otherwise
 
     def _unlearned(self, seen: Seen, mine: Selection, same: list[Entry]) -> list[Span]:
         """What neither the model has, nor another file of this run brings."""
@@ -125,7 +136,11 @@ class Triage:
     def _settle_path(self, seen: Seen, related: list[Entry]) -> list[Entry]:
         """If other content was learned from this path, returns what is to be replaced."""
         path, latest = seen.file.path, self._last_at(seen.file.path)
-        if not latest or latest.piece.digest in seen.lineage or self._on_changed == "add":
+        if not latest or latest.piece.digest in seen.lineage:
+            return []
+        if self._on_changed != "replace":
+            _check_encoding(seen.file, latest)
+        if self._on_changed == "add":
             return []
         digest = latest.piece.digest
         before = self._ledger.lineage(digest)
@@ -154,6 +169,16 @@ class Triage:
                 was_copy = entry.piece.path != path and self._listed[entry.piece.digest] - {path}
                 return None if was_copy else entry
         return self._ledger.latest_at.get(path)
+
+
+def _check_encoding(file: InputFile, learned: Entry) -> None:
+    """The same bytes in another encoding are other content, but not other documents."""
+    before = learned.batch.input.encoding if learned.batch.input else file.encoding
+    if before != file.encoding and learned.piece.stamp == file.stamp:
+        raise ModelError(
+            f"{file.path} was learned with --encoding {before}. Give that again, or "
+            f"--on-changed replace to learn it as {file.encoding} instead."
+        )
 
 
 def _spans(entries: Iterable[Entry]) -> list[Span]:
