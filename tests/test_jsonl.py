@@ -4,13 +4,18 @@ import bz2
 import gzip
 import json
 import lzma
+import random
 
 import pyarrow as pa
 import pytest
 
 from streamnb import limits
 from streamnb.errors import InputError
-from streamnb.sources import jsonl
+from streamnb.sources import json_line, jsonl
+from streamnb.sources.fields import Field
+from streamnb.sources.files import InputFile
+from streamnb.sources.planning import Slice
+from streamnb.sources.reader import Request, read_partition
 from tests.reading import read, written
 
 LINE = b'{"text": "a b", "label": "x"}\n'
@@ -191,3 +196,24 @@ def test_skipping_stops_at_the_limit_of_bad_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "BAD_ROWS", 10)
     with pytest.raises(InputError, match="more than the limit of 10 bad rows"):
         read(written(tmp_path / "a.jsonl", LINE + b"x\n" * 11), on_bad_row="skip")
+
+
+def test_a_task_inside_a_line_past_the_limit_refuses_it_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "DOCUMENT_BYTES", 1000)
+    path = written(tmp_path / "a.jsonl", LINE + b"x" * 5000)
+    inside = Slice(InputFile(str(path), path.stat().st_size, "", "jsonl"), 0, 2000, 2500, False)
+    with pytest.raises(InputError, match="the line at byte 2,000 is longer than the limit"):
+        list(read_partition((inside,), Request((Field("text", "text", "--text"),), False), []))
+
+
+@pytest.mark.parametrize("ensure_ascii", [True, False])
+def test_a_long_text_decoded_in_pieces_equals_one_decoded_whole(
+    tmp_path, monkeypatch, ensure_ascii
+):
+    monkeypatch.setattr(json_line, "LONG_TEXT_BYTES", 1000)
+    text = "".join(random.Random(0).choices(["語" * 1500, *'😀😀"\\\né:a ' * 40], k=200_000))
+    line = json.dumps({"x": [": ", {"y": text}], "text": text}, ensure_ascii=ensure_ascii).encode()
+    assert json_line.parse_line(line)["text"] == text.encode()
+    path = written(tmp_path / "a.jsonl", LINE + line + b"\n" + line[:-5] + b"\n" + LINE)
+    found = read(path, on_bad_row="skip")
+    assert (found.pairs, [line for line, _ in found.bad]) == ([PAIR, (None, text), PAIR], [3])

@@ -62,9 +62,9 @@ def read_blocks(reading: Reading) -> Iterator[Block]:
         yield block
 
 
-def _too_long(source: str, line: int) -> InputError:
+def _too_long(place: str) -> InputError:
     return InputError(
-        f"{source} line {line} is longer than the limit of {limits.DOCUMENT_BYTES >> 20} MiB. "
+        f"{place} is longer than the limit of {limits.DOCUMENT_BYTES >> 20} MiB. "
         "Each document must end with a newline."
     )
 
@@ -82,7 +82,8 @@ def _file_blocks(reading: Reading) -> Iterator[Block]:
                 room = min(limits.DOCUMENT_BYTES - begun + 1, size - offset - len(data))
                 rest = content.readline(max(room, 0))
                 if begun + len(rest) > limits.DOCUMENT_BYTES:
-                    raise _too_long(file.path, count_lines(file, offset + len(data)) + 1)
+                    line = count_lines(file, offset + len(data)) + 1
+                    raise _too_long(f"{file.path} line {line}")
                 data += rest
                 del rest
             if part.digested:
@@ -102,8 +103,13 @@ def _go_to_first_line(content: IO[bytes], reading: Reading, end: int) -> int:
     if part.starts_line:
         return content.seek(part.start)
     offset = content.seek(part.start - 1)
+    # Tasks run in any order, so a large one inside an endless line must not just pass over it.
+    if end - offset > limits.DOCUMENT_BYTES // 16:
+        end = min(max(end, part.start + limits.DOCUMENT_BYTES), reading.file.size)
     while offset < end and (skipped := content.readline(min(BATCH_BYTES, end - offset))):
         offset += len(skipped)
+        if offset - part.start >= limits.DOCUMENT_BYTES:
+            raise _too_long(f"{reading.file.path}: the line at byte {part.start:,}")
         if skipped.endswith(b"\n"):
             break
     return offset
@@ -120,7 +126,7 @@ def _stdin_blocks(reading: Reading) -> Iterator[Block]:
             whole = len(pending) + newline + 1
         pending += chunk
         if len(pending) - whole > limits.DOCUMENT_BYTES:
-            raise _too_long("stdin", reading.report.lines + 1)
+            raise _too_long(f"stdin line {reading.report.lines + 1}")
         patience = min(deadline - time.monotonic(), _LONGEST_PAUSE_SECONDS)
         may_wait = whole < BATCH_BYTES and patience > 0
         if whole and not (may_wait and select.select([descriptor], [], [], patience)[0]):

@@ -58,7 +58,7 @@ def array_of(values: Sequence[Any], field: Field, source: str) -> pa.Array:
         return pa.array([label_text(value) for value in values], TEXT)
     kinds = {type(value) for value in values} - {type(None)}
     if field.role == "text":
-        if len(kinds) > 1:
+        if list in kinds and len(kinds) > 1:
             raise _mixed_text(field, source)
         return pa.array(values, FEATURES if list in kinds else TEXT if kinds else pa.null())
     if len(kinds) < 2 or kinds == {int, float}:

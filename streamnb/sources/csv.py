@@ -71,7 +71,8 @@ class _Records(NamedTuple):
 
     def joined(self, chosen: Flags, replaced: dict[int, bytes]) -> Bytes:
         """The chosen records, with some replaced, copied in runs."""
-        pieces, start = [], 0
+        pieces: list[bytes | memoryview] = []
+        start = 0
         for number in sorted({*np.flatnonzero(~chosen).tolist(), *replaced}):
             pieces += [self.text[start : self.offsets[number]].data, replaced.get(number, b"")]
             start = self.offsets[number + 1]

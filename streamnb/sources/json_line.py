@@ -1,8 +1,11 @@
 """Parse one JSONL line with the standard library. This defines what a line means."""
 
 import codecs
+import contextlib
 import json
-from collections.abc import Sequence
+import re
+import secrets
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from streamnb import limits
@@ -11,6 +14,14 @@ from streamnb.strings import encodable
 
 _decode = json.JSONDecoder(strict=False).decode
 _TOO_DEEP = f"nested deeper than the limit of {limits.NESTING}"
+
+LONG_TEXT_BYTES = 4 * 2**20
+# The closing quote is optional, so that a string cut short is scanned only once.
+_STRING = re.compile(rb'(:\s*+)?"((?:[^"\\]++|\\.)*+)("?)')
+# Never ends inside a character, an escape or a surrogate pair.
+_PIECE = re.compile(
+    rb"(?i)(?:[^\\]{1,4096}+[\x80-\xbf]*+|\\ud[89ab]..\\ud[c-f]..|\\u....|\\.){1,256}+"
+)
 
 
 class BadLineError(ValueError):
@@ -23,7 +34,34 @@ class Found(NamedTuple):
 
 
 def parse_line(line: bytes) -> dict[str, Any] | None:
-    """None if the line is blank."""
+    """None if the line is blank. A very long string comes as UTF-8 bytes."""
+    if len(line) > LONG_TEXT_BYTES:
+        with contextlib.suppress(ValueError):  # Parsing it whole gives the cause and its place.
+            return _parse_long(line)
+    return _parse_whole(line, _decode)
+
+
+def _parse_long(line: bytes) -> dict[str, Any] | None:
+    """One emoji makes a Python string take four bytes a character, so decode long ones in pieces."""
+    set_aside: dict[str, bytes] = {}
+
+    def with_stand_in(match: re.Match[bytes]) -> bytes:
+        start, end = match.span(2)
+        if not (match[1] and match[3]) or end - start < LONG_TEXT_BYTES:
+            return match[0]
+        pieces = (_decode(f'"{piece[0].decode()}"') for piece in _PIECE.finditer(line, start, end))
+        stand_in = secrets.token_hex()
+        set_aside[stand_in] = b"".join(encodable(piece).encode() for piece in pieces)
+        return f':"{stand_in}"'.encode()
+
+    def restored(record: dict[str, Any]) -> dict[str, Any]:
+        return {k: set_aside.get(v, v) if isinstance(v, str) else v for k, v in record.items()}
+
+    decoder = json.JSONDecoder(strict=False, object_hook=restored)
+    return _parse_whole(_STRING.sub(with_stand_in, line), decoder.decode)
+
+
+def _parse_whole(line: bytes, decode: Callable[[str], Any]) -> dict[str, Any] | None:
     try:
         # Files that were joined with `cat` have byte-order marks in the middle.
         text = line.removeprefix(codecs.BOM_UTF8).decode()
@@ -33,7 +71,7 @@ def parse_line(line: bytes) -> dict[str, Any] | None:
     if not text or text.isspace():
         return None
     try:
-        record = _decode(text)
+        record = decode(text)
     except RecursionError:
         raise BadLineError(_TOO_DEEP) from None
     except json.JSONDecodeError as error:
@@ -81,6 +119,8 @@ def find_values(record: dict[str, Any], fields: Sequence[Field]) -> list[Found |
 def _checked(value: Any, field: Field) -> Any:
     if isinstance(value, str):
         return encodable(value)
+    if isinstance(value, bytes):
+        return value if field.role == "text" else value.decode()
     if value is None or value != value:
         return None
     if field.role == "text":

@@ -122,7 +122,7 @@ def _numbered_bad_rows(parts: list[SliceReport], whole: Slice) -> list[BadRow]:
         return []
     rows, lines_before = [], count_lines(whole.file, whole.start)
     for part in parts:
-        for place, cause in sorted(map(tuple, part.bad)):
+        for place, cause in sorted(part.bad):
             row = _bad_row(whole.file, place, cause)
             rows.append(replace(row, line=row.line and row.line + lines_before))
         lines_before += part.lines
