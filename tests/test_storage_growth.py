@@ -10,8 +10,10 @@ from streamnb.store.version import Version
 from tests.days import LONG, files_in
 from tests.support import corpus, write_rows
 
-# A corpus, how many days it is spread over after the founding one, and each day's documents.
-YEARS = [("20newsgroups", 365, 51), ("imdb", 365, 136)] if LONG else [("20newsgroups", 30, 51)]
+# A corpus, its days after the founding one, a day's documents, and the most that the directory
+# may be over its batches' tables. Very small days are outweighed by their manifests.
+YEARS = [("20newsgroups", 365, 51, 3), ("imdb", 365, 136, 3), ("sentence_polarity", 365, 29, 5)]
+MONTH = [("20newsgroups", 30, 51, 3)]
 
 
 def size_of(paths):
@@ -24,8 +26,8 @@ def share_spelt(model, top):
     return sum(row.word is not None for row in rows) / top
 
 
-@pytest.mark.parametrize(("name", "n_days", "rows_a_day"), YEARS)
-def test_daily_updates_keep_the_model_small_and_spelt(tmp_path, name, n_days, rows_a_day):
+@pytest.mark.parametrize(("name", "n_days", "rows_a_day", "most"), YEARS if LONG else MONTH)
+def test_daily_updates_keep_the_model_small_and_spelt(tmp_path, name, n_days, rows_a_day, most):
     table = pq.read_table(corpus(f"{name}.parquet"), columns=["label", "text"])
     order = random.Random(0).sample(range(len(table)), (n_days + 1) * rows_a_day)
     model, days = tmp_path / "model", tmp_path / "days"
@@ -42,5 +44,5 @@ def test_daily_updates_keep_the_model_small_and_spelt(tmp_path, name, n_days, ro
     folders = {folder.name: size_of(files_in(folder)) for folder in model.iterdir()}
     day_bytes = size_of(files_in(days)) // (n_days + 1)
     print(f"{name}: {day_bytes:,} bytes a day, ratio {ratio:.2f}, spelt {spelt}, {folders}")
-    assert ratio <= 3
+    assert ratio <= most
     assert min(spelt) >= 0.99
