@@ -31,6 +31,15 @@ def test_small_files_share_a_partition_and_compressed_ones_are_never_cut():
 
 def test_a_huge_job_gets_larger_tasks_rather_than_ever_more():
     slices = slices_of([10**11] * 100)
-    partitions = plan_partitions(slices, partition_size(slices, None, 192 * MB))
+    partitions = plan_partitions(slices, partition_size(slices, None, 192 * MB, 2))
     assert len(partitions) <= 10_000
     assert sum(map(bytes_in, partitions)) == 10**13
+
+
+def test_every_worker_gets_tasks_but_a_long_job_is_cut_alike_for_any_cluster():
+    def n_tasks(total, workers):
+        slices = slices_of([total])
+        return len(plan_partitions(slices, partition_size(slices, None, 384 * MB, workers)))
+
+    assert n_tasks(4000 * MB, 16) >= 4 * 16
+    assert n_tasks(10**6 * MB, 16) == n_tasks(10**6 * MB, 200)

@@ -55,7 +55,10 @@ class Learner:
         check_visible(self._runner, [item.seen.file.path for item in new])
         groups = self._grouped(new)
         slices = [[_slice(item, number) for number, item in enumerate(g)] for g in groups.values()]
-        plans = [plan_files(group, self._options.partition_mb, LARGE_BYTES) for group in slices]
+        plans = [
+            plan_files(group, self._options.partition_mb, LARGE_BYTES, self._runner)
+            for group in slices
+        ]
         parts = [file_parts(plan, self._runner) for plan in plans]
         counting = self._with_checkpoints(counting, parts, draft)
         results = self._count_groups(counting, parts, self._runner)

@@ -32,7 +32,7 @@ from streamnb.store.checkpoints import key_of
 
 T = TypeVar("T")
 
-LARGE_BYTES = 192 * 2**20
+LARGE_BYTES = 384 * 2**20
 """For tasks whose results must be merged: the fewer the better."""
 
 SMALL_BYTES = 48 * 2**20
@@ -137,8 +137,10 @@ def _labels(rows: Rows, column: str) -> Labels:
     return Labels(names, (np.cumsum(is_used) - 1)[keys.codes])
 
 
-def plan_files(slices: Sequence[Slice], megabytes: float | None, largest: int) -> list[Partition]:
-    return plan_partitions(slices, partition_size(slices, megabytes, largest))
+def plan_files(
+    slices: Sequence[Slice], megabytes: float | None, largest: int, runner: Runner
+) -> list[Partition]:
+    return plan_partitions(slices, partition_size(slices, megabytes, largest, runner.workers))
 
 
 def file_parts(partitions: Sequence[Partition], runner: Runner) -> list[Part]:
@@ -166,7 +168,7 @@ def parts_of(
         stream = (Slice(inputs.stdin_file, 0),)
         return [Part(partial(read_partition, stream), stream, 0, (), 0)], runner.local()
     if inputs.frame is None:
-        return file_parts(plan_files(slices, megabytes, largest), runner), runner
+        return file_parts(plan_files(slices, megabytes, largest, runner), runner), runner
     whole = (Slice(frames.FRAME, 0),)
     if frames.is_dask(inputs.frame):
         read = partial(frames.read_frame, first_row=0)

@@ -127,7 +127,7 @@ class Remover:
         recipe, files = self._draft.recipe, [part.file for part in slices]
         check_visible(self._runner, [file.path for file in files])
         counting = Counting(batch.input, recipe.features, recipe.keep_words, samples=False)
-        parts = file_parts(plan_files(slices, None, LARGE_BYTES), self._runner)
+        parts = file_parts(plan_files(slices, None, LARGE_BYTES, self._runner), self._runner)
         (counted,) = self._runner.compute("Recounting", [counting.tree(parts, set())])
         check_unchanged(files, {piece.path: piece.head for piece in batch.pieces})
         return counted

@@ -116,7 +116,9 @@ def holdout_accuracies(draft: Draft, options: UpdateOptions, runner: Runner) -> 
     states = (draft.parent.table, draft.parent.recipe), (draft.table, draft.recipe)
     classifiers = [Classifier(t, r.settings, bits) if t.classes else None for t, r in states]
     comparison = _Comparison(read_as, draft.recipe.features, classifiers)
-    partitions = plan_files([Slice(file, n) for n, file in enumerate(files)], None, SMALL_BYTES)
+    partitions = plan_files(
+        [Slice(file, n) for n, file in enumerate(files)], None, SMALL_BYTES, local
+    )
     # The new weights are not published, so only this process has them.
     steps = [part.step(comparison.count_hits) for part in file_parts(partitions, local)]
     before, after, total = local.compute("Checking", [merge_tree(steps, operator.add)])[0].tolist()

@@ -76,7 +76,7 @@ def revise(
             due += survivors
     places = {file.path: place for place, file in enumerate(files)}
     due.sort(key=lambda piece: (places[piece.file.path], piece.start))
-    partitions = plan_files(due, partition_mb, SMALL_BYTES)
+    partitions = plan_files(due, partition_mb, SMALL_BYTES, runner)
     if not kept and not partitions:
         partitions = [()]  # With no part at all, readers would find no schema.
     first = max((int(part.name.split("-")[1]) for part in kept), default=-1) + 1

@@ -44,16 +44,20 @@ def bytes_in(slices: Iterable[Slice]) -> int:
     return sum(part.n_bytes for part in slices)
 
 
-def partition_size(slices: Sequence[Slice], megabytes: float | None, largest: int) -> int:
+def partition_size(
+    slices: Sequence[Slice], megabytes: float | None, largest: int, workers: int
+) -> int:
     """Enough tasks to share out and to resume, but few enough to merge cheaply.
 
-    It does not follow the number of workers, so a job resumes on a cluster of another size.
+    A long job gets `largest` whatever the workers, so it resumes on a cluster of another size.
     """
     if megabytes:
         return max(int(megabytes * 1e6), 1)
     total = sum(part.cost for part in slices)
-    wanted = min(max(total // 16, min(total // 4, 4 * SMALLEST_BYTES), SMALLEST_BYTES), largest)
-    return max(wanted, total // _MOST_PARTITIONS)
+    shared = total // max(4 * workers, 8)
+    if shared < 4 * SMALLEST_BYTES:  # Too short a job to resume, so only keep the workers busy.
+        shared = min(total // max(2 * workers, 4), 4 * SMALLEST_BYTES)
+    return max(min(max(shared, SMALLEST_BYTES), largest), total // _MOST_PARTITIONS)
 
 
 def plan_partitions(slices: Iterable[Slice], size: int) -> list[Partition]:
