@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from streamnb.errors import InputError
@@ -58,13 +59,24 @@ def array_of(values: Sequence[Any], field: Field, source: str) -> pa.Array:
         return pa.array([label_text(value) for value in values], TEXT)
     kinds = {type(value) for value in values} - {type(None)}
     if field.role == "text":
-        if list in kinds and len(kinds) > 1:
+        if len(kinds) > 1 and kinds != {bytes, str}:
             raise _mixed_text(field, source)
+        if bytes in kinds and kinds <= {bytes, str}:
+            return _long_texts(values)
         return pa.array(values, FEATURES if list in kinds else TEXT if kinds else pa.null())
     if len(kinds) < 2 or kinds == {int, float}:
         with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
             return plain(pa.array(values))
     return pa.array([_value_text(value) for value in values], TEXT)
+
+
+def _long_texts(values: Sequence[str | bytes | None]) -> pa.Array:
+    """Arrow's own builder would copy them each time that it grows."""
+    encoded = [value.encode() if isinstance(value, str) else value or b"" for value in values]
+    offsets = pa.py_buffer(np.cumsum([0, *map(len, encoded)]))
+    is_valid = pa.array([value is not None for value in values]).buffers()[1]
+    data = pa.py_buffer(b"".join(encoded))
+    return pa.Array.from_buffers(TEXT, len(values), [is_valid, offsets, data])
 
 
 def concatenate(columns: Sequence[pa.Array], field: Field, source: str) -> pa.Array:

@@ -42,7 +42,7 @@ def parse_line(line: bytes) -> dict[str, Any] | None:
 
 
 def _parse_long(line: bytes) -> dict[str, Any] | None:
-    """One emoji makes a Python string take four bytes a character, so decode long ones in pieces."""
+    """Decode long strings in pieces: one emoji makes a `str` take four bytes a character."""
     set_aside: dict[str, bytes] = {}
 
     def with_stand_in(match: re.Match[bytes]) -> bytes:
