@@ -150,7 +150,7 @@ def test_runs_that_start_together_all_give_the_same_answer(job):
     def run(number):
         return streamnb.reclassify(**job, workers=1, partition_mb=0.004 * (1 + number % 2))
 
-    for _ in range(25 if os.environ.get("STREAMNB_LONG_TESTS") == "1" else 3):
+    for _ in range(60 if os.environ.get("STREAMNB_LONG_TESTS") == "1" else 3):
         with ThreadPoolExecutor(4) as pool:
             results = list(pool.map(run, range(4)))
         assert len({(result.documents, result.changed) for result in results}) == 1
@@ -184,6 +184,24 @@ def test_a_failed_run_leaves_the_last_one_as_the_latest(job):
     with pytest.raises(InputError):
         streamnb.reclassify(**job)
     assert sorted(os.listdir(job["output"])) == ["latest.json", "v000001"]
+
+
+def test_latest_still_names_a_complete_run_after_a_rerun_fails(job):
+    def fail_on(name):
+        (job["inputs"] / name).write_text('{"text": "a"}\nbroken\n')
+        with pytest.raises(InputError):
+            streamnb.reclassify(**job, workers=1, partition_mb=0.004)
+        latest = job["output"] / json.loads((job["output"] / "latest.json").read_text())["path"]
+        assert (latest / "_SUCCESS").exists()
+        assert len(read_rows(latest)) == 400
+        return latest.name
+
+    streamnb.reclassify(**job)
+    learn_more(job)
+    streamnb.reclassify(**job)
+    write_rows(job["inputs"] / "b.jsonl", tickets(200, 5000))
+    assert fail_on("new.jsonl") == "v000002"
+    assert fail_on("a.jsonl") == "v000001"
 
 
 def test_a_directory_of_something_else_is_refused(job):

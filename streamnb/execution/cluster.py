@@ -87,8 +87,12 @@ class Cluster(Runner):
             if not client.nthreads():
                 log.info("Waiting for the cluster's first worker.")
                 client.submit(int, pure=False).result()  # A task also wakes an adaptive cluster.
-            self.workers = max(sum(client.nthreads().values()), 1)
+            self._workers = max(sum(client.nthreads().values()), 1)
             self._check_versions()
+
+    @property
+    def workers(self) -> int:
+        return self._workers
 
     def blind_workers(self, files: Sequence[str]) -> dict[str, str]:
         with _explaining_failures():

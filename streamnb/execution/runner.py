@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from streamnb import progress
@@ -18,13 +18,21 @@ _SECONDS_TO_STOP = 2
 
 
 class Runner(ABC):
-    workers: int
-    """How many steps can run at once."""
     is_local: bool
     """Whether steps run in this process, so that their results need not be pickled."""
 
     def __init__(self, threads: int | None) -> None:
-        self.local_threads = threads or _cores()
+        self._threads = threads
+
+    @cached_property
+    def local_threads(self) -> int:
+        """Found late, since a run with nothing to do need not import Dask."""
+        return self._threads or _cores()
+
+    @property
+    @abstractmethod
+    def workers(self) -> int:
+        """How many steps can run at once."""
 
     @abstractmethod
     def compute(self, doing: str, steps: Sequence[Step[T]]) -> list[T]:
@@ -40,7 +48,7 @@ class Runner(ABC):
 
     def local(self) -> "Runner":
         """For work on this process's own memory."""
-        return Threads(self.local_threads)
+        return Threads(self._threads)
 
     def local_map(self, function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
         return self.local().compute("", [Step(partial(function, item)) for item in items])
@@ -49,9 +57,9 @@ class Runner(ABC):
 class Threads(Runner):
     is_local = True
 
-    def __init__(self, threads: int | None) -> None:
-        super().__init__(threads)
-        self.workers = self.local_threads
+    @property
+    def workers(self) -> int:
+        return self.local_threads
 
     def blind_workers(self, files: Sequence[str]) -> dict[str, str]:
         return {}

@@ -63,8 +63,9 @@ def classify(options: ClassifyOptions) -> Any:
 
 def _to_stdout(job: Classification) -> Classified:
     predicting = job.predicting(job.passed.untyped())
-    # A bar would be drawn over the rows.
-    display = progress.without_bars() if sys.stdout.isatty() else contextlib.nullcontext()
+    # Rows that go to a terminal, or through a pipe to one, would be mixed up with a bar.
+    is_file = sys.stdout.seekable() and not sys.stdout.isatty()
+    display = contextlib.nullcontext() if is_file else progress.without_bars()
     with display, writing(STDOUT, predicting.schema, provenance_of(job.model)) as write:
         account, bad_rows = stream_predictions(job, predicting, write, None)
     bad_rows_file = list_bad_rows(bad_rows, job.options, None)

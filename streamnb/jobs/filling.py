@@ -57,12 +57,13 @@ def fill(job: Classification, directory: RunDirectory, overwrite: bool) -> Fille
 class _Filler:
     def __init__(self, job: Classification, directory: RunDirectory, overwrite: bool) -> None:
         self._job, self._directory, self._overwrite = job, directory, overwrite
+        self._found = directory.newest_plan()
         self._claimed: dict[int, Plan] = {}
         self._scored = 0
 
     def as_it_is(self) -> Filled | None:
         """If nothing is due, which is found without opening an input or the model's tables."""
-        number, plan = self._directory.newest_plan()
+        number, plan = self._found
         is_current = (
             plan is not None
             and plan.is_complete
@@ -99,10 +100,19 @@ class _Filler:
                 self._directory.tidy(number, plan)
 
     def withdraw(self) -> None:
-        """Leave no half-made output, if every plan that the directory has had was this run's."""
-        newest = max(self._claimed, default=0)
-        if newest and newest == len(self._claimed):
-            self._directory.withdraw(newest, self._claimed[newest])
+        """Put the directory back as it was found, if that can be done and no other run has come."""
+        first, found = self._found
+        last = max(self._claimed, default=first)
+        if not self._claimed or last - first != len(self._claimed):
+            return
+        if found is None:
+            self._directory.withdraw(last, self._claimed[last])
+        elif self._is_whole(found) and self._directory.claim(last + 1, found):
+            self._directory.tidy(last + 1, found)
+            self._directory.mark_success(last + 1)
+
+    def _is_whole(self, plan: Plan) -> bool:
+        return plan.is_complete and self._directory.parts() >= {part.name for part in plan.parts}
 
     def _carry_out(self, number: int, plan: Plan, predicting: Predicting) -> Filled | None:
         """None if another run got in between."""

@@ -50,13 +50,13 @@ def reclassify(options: ReclassifyOptions) -> Reclassified:
     with running(options) as runner:
         job = Classification(options, runner, root)
         _check_is_ours(root)
-        directory = _run_directory(root, job.model.version)
+        model, directory = job.model.stored.directory, _run_directory(root, job.model.version)
         try:
             filled = fill(job, directory, overwrite=True)
         except StreamnbError:
+            _name_latest(root, model)  # The run that it names may now be incomplete.
             locations.remove_if_empty(root)
             raise
-    model = job.model.stored.directory
     runs = _complete_runs(root, model.versions().newest, 2)
     others = [run for version, run in runs.items() if version != job.model.version]
     comparison = {}

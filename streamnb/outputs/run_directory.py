@@ -15,7 +15,7 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from streamnb import locations
-from streamnb.errors import MissingFileError, OutputError
+from streamnb.errors import MissingFileError, OutputError, StorageError
 from streamnb.sources.files import InputFile
 from streamnb.store.records import Record
 
@@ -108,7 +108,13 @@ class RunDirectory:
     def claim(self, number: int, plan: Plan) -> bool:
         """Make this the newest plan. False if another run was first."""
         data = plan.model_copy(update={"writer": secrets.token_hex(8)}).model_dump_json().encode()
-        if not locations.create(self.plan_path(number), data) or self._newest_number() != number:
+        try:
+            is_created = locations.create(self.plan_path(number), data)
+        except StorageError:
+            if self._newest_number() <= number:
+                raise
+            return False  # The plan that was in the way has itself been tidied away since.
+        if not is_created or self._newest_number() != number:
             return False
         if not plan.is_complete:
             locations.remove(self.path(SUCCESS))
