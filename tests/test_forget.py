@@ -268,3 +268,28 @@ def test_the_model_is_not_a_target(site):
     with pytest.raises(UsageError, match="part of the model"):
         site.forget(site.root)
     assert site.holds(A)
+
+
+def test_forgetting_twice_does_nothing_though_old_trainings_name_the_file(site):
+    site.put("b.jsonl", B)
+    site.train(replace=True, hash_bits=8)
+    moved = (site.inbox / "a.jsonl").rename(site.inbox / "moved.jsonl")
+    site.train(replace=True)
+    site.put("a.jsonl", A)
+    site.forget(moved)
+    for target in (moved, site.inbox / "a.jsonl"):
+        assert not site.forget(target).published
+    assert site.holds(B)
+
+
+@pytest.mark.parametrize("how", ["refuse", "replace"])
+@pytest.mark.parametrize("is_rotated", [False, True])
+def test_a_log_that_was_taken_out_goes_on_without_correcting_an_older_one(site, how, is_rotated):
+    log = site.put("a.jsonl", B)
+    site.update(on_changed="add")
+    streamnb.rollback(1, site.model)
+    if is_rotated:
+        log.rename(site.inbox / "a.1.jsonl")
+    append(log, C)
+    site.update(on_changed=how)
+    assert site.holds(A, C)

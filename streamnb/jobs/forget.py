@@ -2,7 +2,8 @@
 
 import glob
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -65,8 +66,7 @@ def _forget(options: ForgetOptions, runner: Runner, draft: Draft) -> Change:
     named += ledger.shared_parts(ledger.entries("learned"), named)
 
     originals = Originals(draft, runner, at_hand)
-    doomed = [e for e in named if e.batch.status != "forgotten" and e.piece.start < e.piece.end]
-    Remover(draft, runner, originals).take_out(doomed, "forgotten")
+    Remover(draft, runner, originals).take_out(_not_yet_forgotten(named, ledger), "forgotten")
     _keep_files_out(at_hand, starts, draft)
     if draft.has_changed:
         record_earlier_copies(at_hand, draft)
@@ -115,6 +115,20 @@ def _recorded_under(path: str, ledger: Ledger, sightings: Mapping[str, Sighting]
         # An earlier log that was rotated away from this name is now the file that it became.
         held -= {d for place, digest in places if place != path for d in ledger.lineage(digest)}
     return ledger.entries_of({d: None for digest in sorted(held) for d in ledger.lineage(digest)})
+
+
+def _not_yet_forgotten(named: list[Entry], ledger: Ledger) -> Iterator[Entry]:
+    """A superseded record needs forgetting only where no other record keeps its rows out."""
+    superseded = [entry for entry in named if entry.batch.status == "superseded"]
+    out = defaultdict(list)
+    for _, piece in ledger.shared_parts(superseded, filter(_bars_every_row, ledger.entries())):
+        out[piece.digest].append(piece.span)
+    for batch, piece in named:
+        if batch.status == "superseded":
+            spans = without([piece.span], out[piece.digest])
+            yield from (Entry(batch, piece.cut(a, b)) for a, b in spans if a < b)
+        elif batch.status != "forgotten":
+            yield Entry(batch, piece)
 
 
 def _measure_all(files: list[Seen], runner: Runner) -> None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from streamnb.errors import ModelError
@@ -142,15 +143,10 @@ class Triage:
             _check_encoding(seen.file, latest)
         if self._on_changed == "add":
             return []
-        digest = latest.piece.digest
-        before = self._ledger.lineage(digest)
+        before = self._ledger.lineage(latest.piece.digest)
         is_known_elsewhere = any(entry.piece.path != path for entry in related)
         has_moved_here = is_known_elsewhere and before[-1] not in seen.lineage
-        # A copy that is no longer among the inputs does not outweigh the word "replace".
-        sighted = set() if self._on_changed == "replace" else self._sighted[digest]
-        has_moved_on = bool((self._listed[digest] | sighted) - {path})
-        is_rotated = seen.can_grow and has_moved_on and latest.piece.head not in seen.heads
-        if has_moved_here or is_rotated:
+        if has_moved_here or self._is_rotated(seen, latest) or self._follows_kept_out_log(seen):
             return []
         if self._on_changed != "replace":
             raise ModelError(
@@ -160,6 +156,26 @@ class Triage:
             )
         stale = self._ledger.entries_of(digest for digest in before if digest not in seen.lineage)
         return [entry for entry in stale if entry.batch.status == "learned"]
+
+    def _is_rotated(self, seen: Seen, earlier: Entry) -> bool:
+        """Whether the file is a new log, and the earlier one at its path lives on elsewhere."""
+        digest = earlier.piece.digest
+        # A copy that is no longer among the inputs does not outweigh the word "replace".
+        sighted = set() if self._on_changed == "replace" else self._sighted[digest]
+        has_moved_on = bool((self._listed[digest] | sighted) - {seen.file.path})
+        return seen.can_grow and has_moved_on and earlier.piece.head not in seen.heads
+
+    def _follows_kept_out_log(self, seen: Seen) -> bool:
+        """A log that was taken out may grow or rotate. That corrects nothing older at its path."""
+        last = self._last_recorded_at.get(seen.file.path)
+        if not last or last.batch.status == "learned" or self._relearn:
+            return False
+        return last.piece.digest in seen.lineage[1:] or self._is_rotated(seen, last)
+
+    @cached_property
+    def _last_recorded_at(self) -> dict[str, Entry]:
+        entries = self._ledger.entries("learned", "forgotten", "rolled back", "aged out")
+        return {entry.piece.path: entry for entry in entries}
 
     def _last_at(self, path: str) -> Entry | None:
         """The learned content that the path last held, be it learned there or moved there."""
