@@ -37,6 +37,7 @@ class Classified(Result):
     scored: int
     """By this run; the rest were there already."""
     not_selected: int
+    without_text: int
     bad_rows: int
     bad_rows_file: str | None
     passed_over: list[str]

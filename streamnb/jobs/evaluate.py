@@ -22,9 +22,9 @@ from streamnb.model import Model
 from streamnb.options.commands import EvaluateOptions
 from streamnb.outputs.columns import Passed
 from streamnb.outputs.writers import (
+    FILE_SUFFIXES,
     check_outside_models,
     check_replaceable,
-    is_file_output,
     writing,
 )
 from streamnb.progress import log
@@ -52,6 +52,7 @@ class Evaluation(Metrics, Result):
     unknown_labels: list[str]
     rows: int
     not_selected: int
+    without_text: int
     unlabelled: int
     bad_rows: int
     bad_rows_file: str | None
@@ -107,7 +108,7 @@ def _checked_outputs(options: EvaluateOptions, inputs: Inputs, model: Model) -> 
     """Where --errors and --report go, checked before any work is done."""
     outputs = [name and locations.absolute(name) for name in (options.errors, options.report)]
     errors_file, report_file = outputs
-    if errors_file and not is_file_output(errors_file):
+    if errors_file and not errors_file.lower().endswith(FILE_SUFFIXES):
         raise UsageError(f"--errors {options.errors}: should end in .parquet or .jsonl.")
     if errors_file and errors_file == report_file:
         raise UsageError(f"--errors and --report name the same file, {errors_file}.")

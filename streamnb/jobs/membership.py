@@ -10,6 +10,7 @@ from streamnb.bayes.counter import Labels
 from streamnb.execution.runner import Runner
 from streamnb.jobs.recognition import recognise
 from streamnb.kernels.arrays import Flags, Ints
+from streamnb.progress import log
 from streamnb.sources.fields import Field
 from streamnb.sources.files import InputFile
 from streamnb.sources.planning import Partition
@@ -34,6 +35,11 @@ class Membership:
     ) -> "Membership":
         """Files are numbered by their place in `files`."""
         ledger, numbers = version.ledger, {file.path: n for n, file in enumerate(files)}
+        if not files or any(not entry.piece.format for entry in ledger.entries("learned")):
+            log.warning(
+                "Rows of frames and streams cannot be recognised. Any of these that the model "
+                "has learned count as held out, which flatters it."
+            )
         sightings, ranges = version.directory.sightings(), defaultdict(list)
         for seen in recognise(files, ledger, sightings, runner, among_themselves=False):
             for entry in seen.entries_in(ledger):

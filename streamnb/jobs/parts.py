@@ -46,6 +46,8 @@ class Account:
     documents: int = 0
     not_selected: int = 0
     unlabelled: int = 0
+    without_text: int = 0
+    """Selected rows whose text is null or missing. They count as empty documents."""
     reports: list[SliceReport] = field(default_factory=list)
 
     @classmethod
@@ -59,6 +61,7 @@ class Account:
         self.documents += other.documents
         self.not_selected += other.not_selected
         self.unlabelled += other.unlabelled
+        self.without_text += other.without_text
         self.reports += other.reports
 
     def to_json(self) -> dict[str, Any]:
@@ -71,7 +74,8 @@ class Account:
     def totals(self) -> dict[str, int]:
         rows = sum(report.rows for report in self.reports)
         counts = {"not_selected": self.not_selected, "unlabelled": self.unlabelled}
-        return {"rows": rows, **counts, "bad_rows": rows - self.documents - sum(counts.values())}
+        n_bad = rows - self.documents - sum(counts.values())
+        return {"rows": rows, **counts, "bad_rows": n_bad, "without_text": self.without_text}
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,7 @@ class Part:
             selected = rows.where(rows.selected_by(selection))
             account.not_selected += len(rows) - len(selected)
             account.documents += len(selected)
+            account.without_text += _count_without_text(selected, selection)
             if len(selected):
                 yield selected
 
@@ -123,6 +128,13 @@ class Part:
             if number >= self.read_ahead_after:
                 yield from ahead(batches)
                 return
+
+
+def _count_without_text(rows: Rows, selection: Selection) -> int:
+    columns = rows.text_columns(selection)
+    if not all(column.null_count for column in columns):
+        return 0
+    return int(np.all([np.asarray(column.is_null()) for column in columns], axis=0).sum())
 
 
 def _labels(rows: Rows, column: str) -> Labels:

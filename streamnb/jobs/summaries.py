@@ -75,6 +75,7 @@ class Learned(Change):
     rows: int = 0
     learned: int = 0
     not_selected: int = 0
+    without_text: int = 0
     unlabelled: int = 0
     bad_rows: int = 0
     bad_rows_file: str | None = None

@@ -17,6 +17,7 @@ from streamnb.sources.files import format_of
 from streamnb.store.directory import enclosing_model
 
 STDOUT = "-"
+FILE_SUFFIXES = (".parquet", ".jsonl", ".ndjson")
 METADATA_KEY = "streamnb"
 REPORT_MARK = b'<meta name="generator" content="streamnb">'
 _GROUP_BYTES = 32 * 2**20
@@ -39,7 +40,7 @@ class Provenance(NamedTuple):
 def is_file_output(location: str) -> bool:
     """Otherwise it is a directory of parts."""
     name = location.rpartition("/")[2].lower()
-    if name.endswith((".parquet", ".jsonl", ".ndjson")):
+    if name.endswith(FILE_SUFFIXES):
         return True
     if format_of(name):
         raise UsageError(

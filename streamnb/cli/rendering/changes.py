@@ -43,9 +43,7 @@ def learned(result: "Learned") -> Lines:
     yield from change(result)
     if read_with := flags(result.input):
         yield f"Read with {read_with}"
-    yield from rows_read(
-        result.rows, "learned", result.not_selected, result.bad_rows, result.unlabelled
-    )
+    yield from rows_read(result, "learned")
     notes = {
         "Skipped, as already known": result.skipped,
         "Kept out, as taken out earlier (see `history` and --relearn)": result.kept_out,

@@ -2,12 +2,18 @@
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
 from streamnb.options.groups import Options
 from streamnb.options.parsing import flag_of
 from streamnb.strings import counted, printable
+
+if TYPE_CHECKING:
+    from streamnb.jobs.classify import Classified
+    from streamnb.jobs.evaluate import Evaluation
+    from streamnb.jobs.summaries import Learned
 
 Lines = Iterator[str]
 Cell = str | float | None
@@ -62,9 +68,19 @@ def flags(options: Options) -> str:
     return shlex.join(words)
 
 
-def rows_read(n_rows: int, used: str, not_selected: int, bad: int, unlabelled: int = 0) -> Lines:
+def rows_read(result: "Learned | Classified | Evaluation", used: str) -> Lines:
     """Account for every row, if any was left out."""
-    left_out = {"not selected": not_selected, "unlabelled": unlabelled, "bad": bad}
+    if result.without_text:
+        yield (
+            f"No text in {counted(result.without_text, 'row')}, which count as empty documents. "
+            "If that is a surprise, check --text."
+        )
+    n_rows, unlabelled = result.rows, getattr(result, "unlabelled", 0)
+    left_out = {
+        "not selected": result.not_selected,
+        "unlabelled": unlabelled,
+        "bad": result.bad_rows,
+    }
     if n_left_out := sum(left_out.values()):
         counts = {used: n_rows - n_left_out, **left_out}
         shares = ", ".join(f"{count:,} {fate}" for fate, count in counts.items() if count)

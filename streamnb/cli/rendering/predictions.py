@@ -22,7 +22,7 @@ def classified(result: "Classified") -> Lines:
             yield f"Kept from an earlier run: {result.documents - result.scored:,}."
     else:
         yield f"Nothing is due. {place} has all {counted(result.documents, 'document')}."
-    yield from rows_read(result.rows, "labelled", result.not_selected, result.bad_rows)
+    yield from rows_read(result, "labelled")
 
 
 def reclassified(result: "Reclassified") -> Lines:
@@ -43,9 +43,7 @@ def reclassified(result: "Reclassified") -> Lines:
 
 def evaluation(result: "Evaluation") -> Lines:
     yield f"Version {result.version} of {result.model}"
-    yield from rows_read(
-        result.rows, "evaluated", result.not_selected, result.bad_rows, result.unlabelled
-    )
+    yield from rows_read(result, "evaluated")
     yield from _totals(result)
     yield from _classes(result)
     yield from table(
