@@ -293,3 +293,13 @@ def test_a_log_that_was_taken_out_goes_on_without_correcting_an_older_one(site, 
     append(log, C)
     site.update(on_changed=how)
     assert site.holds(A, C)
+
+
+def test_rollback_restores_the_name_and_words_of_a_batch_that_was_learned_again(site):
+    site.train(replace=True, batch="again", keep_words=False)
+    streamnb.rollback(1, site.model)
+    assert not streamnb.rollback(1, site.model).published
+    streamnb.prune(site.model, keep_versions=1)
+    streamnb.verify(site.model)
+    assert [batch.name for batch in streamnb.history(site.model).batches] == ["first"]
+    assert "onlya" in site.stored_strings()

@@ -12,7 +12,7 @@ from streamnb.options.commands import RollbackOptions
 from streamnb.store.directory import ModelDirectory
 from streamnb.store.draft import Draft, LostRaceError, with_retries
 from streamnb.store.ledger import Ledger
-from streamnb.store.records import KEPT_OUT
+from streamnb.store.records import KEPT_OUT, Batch
 from streamnb.store.version import Version
 
 
@@ -40,13 +40,20 @@ def _roll_back(options: RollbackOptions, runner: Runner, draft: Draft) -> Change
     for batch in target.ledger.learned():
         if batch.id in divisions:
             remover.bring_in_rest(divisions[batch.id], target)
-        elif draft.parent.has_learned(batch.id):
+        elif _is_same_record(batch, current.batches.get(batch.id)):
             draft.bring_in(current.batches[batch.id], draft.parent, counted=is_reusable)
         else:
             draft.bring_in(batch, target, counted=is_reusable)
     _keep_the_rest_out(draft, current, target.ledger)
     summary = f"back to version {target.number}" if draft.has_changed else "already in that state"
     return Change(**conclude(draft, "rollback", summary))
+
+
+def _is_same_record(batch: Batch, other: Batch | None) -> bool:
+    """But for the names of their files. Equal ids may have been learned under two names."""
+    if not other:
+        return False
+    return other == batch.model_copy(update={"counts": other.counts, "spellings": other.spellings})
 
 
 def _keep_the_rest_out(draft: Draft, current: Ledger, target: Ledger) -> None:
