@@ -303,3 +303,15 @@ def test_rollback_restores_the_name_and_words_of_a_batch_that_was_learned_again(
     streamnb.verify(site.model)
     assert [batch.name for batch in streamnb.history(site.model).batches] == ["first"]
     assert "onlya" in site.stored_strings()
+
+
+def test_a_batch_that_rollback_makes_whole_again_is_listed_once(site):
+    site.put("b.jsonl", B)
+    site.put("c.jsonl", C)
+    site.update(batch="both")
+    site.put("b.jsonl", day("d"))
+    site.update(on_changed="replace", batch="fix")
+    streamnb.rollback(2, site.model)
+    assert not streamnb.rollback(2, site.model).published
+    listed = [(batch.name, batch.status) for batch in streamnb.history(site.model).batches]
+    assert listed == [("first", "learned"), ("both", "learned"), ("fix", "rolled back")]

@@ -216,7 +216,9 @@ class Life(RuleBasedStateMachine):
         path = pick(self.files, number)
         if not path or len(self.holders(path)) > 1 or not self.is_only_tenant(path):
             return
-        old, name = self.files[path], f"update{next(self.numbers)}"
+        old = self.files[path]
+        is_founding = any(self.batch_of[chunk].startswith("founding") for chunk in old)
+        name = f"{'founding' if is_founding else 'update'}{next(self.numbers)}"
         self.put(path, [next(self.numbers)])
         self.has_lost_a_file = True
         with pytest.raises(streamnb.ModelError, match="--on-changed replace"):

@@ -517,3 +517,24 @@ def test_huge_empty_and_unknown_documents_get_finite_probabilities(site):
     found = streamnb.classify(texts, site.model)
     assert found["probability"].to_pylist() == pytest.approx([1, 0.5, 0.5])
     assert found["known_features"].to_pylist()[1:] == [0, 0]
+
+
+def test_a_correction_of_founding_data_never_ages_out(site):
+    site.put("a.jsonl", A)
+    site.train()
+    site.put("a.jsonl", B)
+    site.put("c.jsonl", C)
+    assert site.update(on_changed="replace").previous_accuracy is None
+    site.put("d.jsonl", day("d"))
+    site.update(keep_batches=1)
+    assert site.holds(B, day("d"))
+
+
+def test_two_logs_that_forked_from_known_content_bring_it_once(site):
+    site.put("a.jsonl", A)
+    site.train()
+    site.put("a.jsonl", A + B)
+    site.put("fork.jsonl", A + C)
+    site.train(replace=True)
+    assert not site.update().published
+    assert site.holds(A, B, C)

@@ -94,7 +94,8 @@ class Ingestion:
             remover.take_out(self.intake.relearned, "superseded")
             remover.take_out(self.intake.replaced, "replaced")
             if self._has_stream_to_learn:
-                self.harvest = self._learner.learn_stream(draft, self.inputs)
+                corrects_founding = any(entry.batch.founding for entry in self.intake.replaced)
+                self.harvest = self._learner.learn_stream(draft, self.inputs, corrects_founding)
             else:
                 self.harvest = self._learner.learn_files(
                     draft, self.intake.new, self.inputs.options

@@ -18,6 +18,7 @@ class New(NamedTuple):
     seen: Seen
     start: int
     end: int
+    corrects_founding: bool
 
 
 @dataclass
@@ -89,9 +90,9 @@ class Triage:
 
         intake.replaced += replaced
         intake.relearned += [entry for entry in barriers if entry not in standing]
-        intake.new += [New(seen, start, end) for start, end in new]
-        if seen.digest:
-            self._planned[seen.digest, mine] += new
+        corrects_founding = any(entry.batch.founding for entry in replaced)
+        intake.new += [New(seen, start, end, corrects_founding) for start, end in new]
+        self._plan(seen, mine, new)
         if new != unlearned:
             intake.kept_out.append(path)
         elif not new:
@@ -116,6 +117,14 @@ class Triage:
         size = seen.size or (seen.stored_size if seen.file.is_plain else UNKNOWN_SIZE)
         planned = [span for d in seen.lineage for span in self._planned.get((d, mine), ())]
         return without([(0, size or 1)], [*_spans(same), *planned])
+
+    def _plan(self, seen: Seen, mine: Selection, new: list[Span]) -> None:
+        """Note it under the known earlier lengths too, where another copy may have forked."""
+        if seen.digest:
+            self._planned[seen.digest, mine] += new
+        for digest in seen.lineage[1:]:
+            beyond = (self._ledger.size_of(digest), UNKNOWN_SIZE)
+            self._planned[digest, mine] += without(new, [beyond])
 
     def _settle_clashes(self, path: str, mine: Selection, clashes: list[Entry]) -> list[Entry]:
         """The same content was learned in another way. Returns what is to be replaced."""

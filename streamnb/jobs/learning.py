@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import mmh3
 
@@ -32,6 +33,12 @@ _FEWEST_PARTS_TO_RESUME = 8
 _FEWEST_SUSPICIOUS_CLASSES = 100
 
 
+class _Heading(NamedTuple):
+    name: str | None
+    is_founding: bool
+    """A correction of founding content is founding too, so that it never ages out."""
+
+
 @dataclass
 class Harvest:
     """What one run has learned so far."""
@@ -53,7 +60,7 @@ class Learner:
     def learn_files(self, draft: Draft, new: Sequence[New], read_as: InputOptions) -> Harvest:
         harvest, counting = _empty_harvest(), _counting(draft.recipe, read_as)
         check_visible(self._runner, [item.seen.file.path for item in new])
-        groups = self._grouped(new)
+        groups = self._grouped(new, draft.is_founding)
         slices = [[_slice(item, number) for number, item in enumerate(g)] for g in groups.values()]
         plans = [
             plan_files(group, self._options.partition_mb, LARGE_BYTES, self._runner)
@@ -62,12 +69,12 @@ class Learner:
         parts = [file_parts(plan, self._runner) for plan in plans]
         counting = self._with_checkpoints(counting, parts, draft)
         results = self._count_groups(counting, parts, self._runner)
-        for (name, items), group, counted in zip(groups.items(), slices, results, strict=True):
+        for (heading, items), group, counted in zip(groups.items(), slices, results, strict=True):
             reports = report_by_file(counted.account.reports, group, counting.request.fields)
             pieces = [
                 _piece(item, n, reports[n]) for n, item in enumerate(items) if reports[n].rows
             ]
-            self._add(draft, harvest, name, pieces, read_as, counted, reports)
+            self._add(draft, harvest, heading, pieces, read_as, counted, reports)
         files = [part.file for group in slices for part in group]
         check_unchanged(files, {item.seen.file.path: item.seen.heads[-1] for item in new})
         return harvest
@@ -94,10 +101,11 @@ class Learner:
         digest = mmh3.mmh3_x64_128_digest(f"{name!a} {counted.table.digest()}".encode()).hex()
         return Piece(path=f"frame:{name}", size=1, end=1, digest=digest)
 
-    def learn_stream(self, draft: Draft, inputs: Inputs) -> Harvest:
+    def learn_stream(self, draft: Draft, inputs: Inputs, corrects_founding: bool) -> Harvest:
         harvest, (counted, reports) = _empty_harvest(), self.count_stream(inputs, draft.recipe)
         pieces = [self.stream_piece(counted)]
-        self._add(draft, harvest, self._options.batch, pieces, inputs.options, counted, reports)
+        heading = _Heading(self._options.batch, draft.is_founding or corrects_founding)
+        self._add(draft, harvest, heading, pieces, inputs.options, counted, reports)
         return harvest
 
     def discard_checkpoints(self) -> None:
@@ -105,7 +113,7 @@ class Learner:
             checkpoints.clear()
             locations.remove_if_empty(checkpoints.location.rpartition("/")[0])
 
-    def _grouped(self, new: Sequence[New]) -> dict[str | None, list[New]]:
+    def _grouped(self, new: Sequence[New], is_founding: bool) -> dict[_Heading, list[New]]:
         options, groups = self._options, defaultdict(list)
         if options.batch and options.batch_by:
             raise UsageError("--batch names one batch and --batch-by makes several. Give one.")
@@ -116,7 +124,8 @@ class Learner:
                 "file": "/".join(parts),
                 "directory": "/".join(parts[:-1]),
             }
-            groups[names[options.batch_by]].append(item)
+            heading = _Heading(names[options.batch_by], is_founding or item.corrects_founding)
+            groups[heading].append(item)
         return groups
 
     def _with_checkpoints(
@@ -160,7 +169,7 @@ class Learner:
         self,
         draft: Draft,
         harvest: Harvest,
-        name: str | None,
+        heading: _Heading,
         pieces: list[Piece],
         read_as: InputOptions,
         counted: Counted,
@@ -175,8 +184,8 @@ class Learner:
         identity = batch_id(pieces, read_as, draft.recipe.features)
         batch = Batch(
             id=identity,
-            name=name or f"{now()[:10]}-{identity[:6]}",
-            founding=draft.is_founding,
+            name=heading.name or f"{now()[:10]}-{identity[:6]}",
+            founding=heading.is_founding,
             input=read_as,
             pieces=tuple(pieces),
         )

@@ -65,3 +65,10 @@ def _keep_the_rest_out(draft: Draft, current: Ledger, target: Ledger) -> None:
             draft.keep_out(batch, "rolled back")
         elif batch.status in KEPT_OUT:
             draft.keep_out(batch, batch.status)
+    # A record keeps nothing out if all of it is back, in a batch that was cut otherwise.
+    ledger = draft.ledger
+    pairs = ledger.overlaps(ledger.entries("rolled back", "replaced"), ledger.entries("learned"))
+    returned = divide(part for part, learned in pairs if part.selection == learned.selection)
+    for batch, staying, _ in returned.values():
+        if not staying:
+            draft.keep_out(batch, "superseded")

@@ -75,8 +75,9 @@ def _review(
     originals = ingestion.originals(draft)
     tuning = retune_if_due(draft, originals, runner, is_forced, sample, fresh if sample else [])
     findings: dict[str, Any] = {"tuning": tuning}
-    if harvest:
+    if harvest and not ingestion.intake.replaced:  # It would have learned most of a correction.
         findings["previous_accuracy"] = review.previous_accuracy(draft, harvest.sample)
+    if harvest:
         findings["new_classes"] = review.new_classes(draft, sample)
     if options.check:
         before, after = review.holdout_accuracies(draft, options, runner)
@@ -91,7 +92,7 @@ def _forget_targets(ingestion: Ingestion, draft: Draft) -> list[str]:
     """What to give `forget` to keep the new content out, and leave all that is learned."""
     assert draft.parent
     ledger, targets = draft.parent.ledger, dict[str, str]()
-    for seen, start, _ in ingestion.intake.new:
+    for seen, start, *_ in ingestion.intake.new:
         path = seen.file.path
         is_only_new = not start and path not in ledger.latest_at
         targets.setdefault(path, path if is_only_new else f"{path}@{start}")

@@ -85,7 +85,7 @@ class Ledger:
     def _parents(self) -> dict[str, str]:
         """Records of one content may know different earlier lengths of it. The longest wins."""
         links = [(e.piece.digest, e.piece.parent) for e in self.entries() if e.piece.parent]
-        return dict(sorted(links, key=lambda link: self._size_of(link[1])))
+        return dict(sorted(links, key=lambda link: self.size_of(link[1])))
 
     @cached_property
     def _children(self) -> dict[str, list[str]]:
@@ -94,7 +94,8 @@ class Ledger:
             children[parent].append(digest)
         return dict(children)
 
-    def _size_of(self, digest: str) -> int:
+    def size_of(self, digest: str) -> int:
+        """0 for content that is not recorded."""
         return self.by_digest[digest][0].piece.size if digest in self.by_digest else 0
 
     def lineage(self, digest: str) -> list[str]:
@@ -114,7 +115,7 @@ class Ledger:
             branches = list(self._children.get(fork, ()))
             while branches:
                 if (digest := branches.pop()) not in shared:
-                    shared[digest] = self._size_of(fork)
+                    shared[digest] = self.size_of(fork)
                     branches += self._children.get(digest, ())
         return shared
 
