@@ -3,8 +3,8 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from os import PathLike, fspath
-from typing import Any, TypeVar
+from os import PathLike
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,11 @@ from streamnb.bayes.table import CountTable
 from streamnb.bayes.variants import Vocabulary
 from streamnb.errors import ModelError
 from streamnb.features.documents import Document, features_of, spellings_of
+from streamnb.options.commands import GenerateOptions, InfoOptions, WordsOptions
 from streamnb.options.groups import FeatureOptions
+from streamnb.options.parsing import parse
 from streamnb.options.settings import Settings
+from streamnb.sources.labels import label_text
 from streamnb.store.version import Version
 
 T = TypeVar("T")
@@ -31,7 +34,8 @@ _unpickling = threading.Lock()
 
 def load(path: str | PathLike[str], at: int | None = None) -> "Model":
     """Open a model's newest version, or version `at`."""
-    model = Model.of(Version.open(fspath(path), at))
+    asked = parse(InfoOptions, {"model": path, "at": at})
+    model = Model.of(Version.open(asked.model, asked.at))
     model.classifier  # noqa: B018  Read now, so that a later `prune` cannot take it away.
     return model
 
@@ -67,39 +71,51 @@ class Model:
         """The labels, in sorted order, which is that of `predict_proba`'s columns."""
         return list(self.table.labels)
 
-    def predict(self, documents: str | Iterable[Document]) -> Any:
-        """The label of one text, or a list of labels for many documents."""
+    @overload  # A string is also an iterable of strings, but means one document here.
+    def predict(self, documents: str) -> str | None: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def predict(self, documents: Iterable[Document]) -> list[str | None]: ...
+
+    def predict(self, documents: str | Iterable[Document]) -> str | list[str | None] | None:
+        """The label of one text, or a list of labels for many documents.
+
+        A label is None only if every class rules the document out, which takes `alpha=0`.
+        """
         if isinstance(documents, str):
             return self.predict([documents])[0]
         labels = self._once("labels", lambda: np.array([*self.table.labels, None], object))
-        return labels[predict_classes(self.classifier, self.features, documents)].tolist()
+        best = predict_classes(self.classifier, self.features, documents)
+        predictions: list[str | None] = labels[best].tolist()
+        return predictions
 
     def predict_proba(self, documents: str | Iterable[Document]) -> NDArray[np.float64]:
         """Each class's probability: one row for one text, or (documents, classes) for many."""
         if isinstance(documents, str):
-            return self.predict_proba([documents])[0]  # type: ignore[no-any-return]
+            return self.predict_proba([documents]).ravel()
         return predict_probabilities(self.classifier, self.features, documents)
 
     def explain(self, document: Document) -> Explanation:
         """Why a document gets its label, word by word."""
         features = features_of([document], self.features)
-        return explain_features(
-            features, self.classifier, self._vocabulary, self.features.hash_bits
-        )
+        return explain_features(features, self.classifier, self.vocabulary, self.features.hash_bits)
 
     def words(
         self, words: str | Iterable[str] = (), *, class_: str | None = None, top: int = 20
     ) -> list[WordFacts]:
         """Counts and odds of the given words, or else of the `top` most informative."""
-        lexicon = self._lexicon
-        asked = [words] if isinstance(words, str) else list(words)
-        if not asked:
-            return lexicon.most_informative(class_, top)
-        return lexicon.look_up([spellings_of(word, self.features) for word in asked], class_)
+        given = {"model": self.path, "words": words, "class_": label_text(class_), "top": top}
+        asked = parse(WordsOptions, given)
+        if not asked.words:
+            return self._lexicon.most_informative(asked.class_, asked.top)
+        spellings = [spellings_of(word, self.features) for word in asked.words]
+        return self._lexicon.look_up(spellings, asked.class_)
 
     def generate(self, class_: str, words: int = 20, *, seed: int | None = None) -> list[str]:
         """Draw words from a class's multinomial estimate."""
-        return self._lexicon.draw(class_, words, seed)
+        given = {"model": self.path, "class_": label_text(class_), "words": words, "seed": seed}
+        asked = parse(GenerateOptions, given)
+        return self._lexicon.draw(asked.class_, asked.words, asked.seed)
 
     @property
     def stored(self) -> Version:
@@ -125,10 +141,10 @@ class Model:
 
     @property
     def leave_out(self) -> LeaveOut:
-        return self._once("leave_out", lambda: LeaveOut(self._vocabulary, self.settings))
+        return self._once("leave_out", lambda: LeaveOut(self.vocabulary, self.settings))
 
     @property
-    def _vocabulary(self) -> Vocabulary:
+    def vocabulary(self) -> Vocabulary:
         return self._once(
             "vocabulary", lambda: Vocabulary.of(self.table, self.settings.min_documents)
         )
@@ -137,7 +153,7 @@ class Model:
     def _lexicon(self) -> Lexicon:
         def build() -> Lexicon:
             spellings = self.stored.spellings()
-            return Lexicon(self._vocabulary, spellings, self.settings, self.features.hash_bits)
+            return Lexicon(self.vocabulary, spellings, self.settings, self.features.hash_bits)
 
         return self._once("lexicon", build)
 
@@ -159,10 +175,12 @@ class Model:
             with self._lock:
                 if name not in self._parts:
                     self._parts[name] = build()
-        return self._parts[name]  # type: ignore[no-any-return]
+        part: T = self._parts[name]
+        return part
 
 
 def _unpickle(path: str, version: int, manifest_id: str) -> Model:
+    """Every task that a process receives shares one model. The least recently used is dropped."""
     with _unpickling:
         key = f"{manifest_id} {path}"
         _unpickled[key] = _unpickled.pop(key, None) or Model(path, version, manifest_id)
