@@ -183,7 +183,8 @@ def _unpickle(path: str, version: int, manifest_id: str) -> Model:
     """Every task that a process receives shares one model. The least recently used is dropped."""
     with _unpickling:
         key = f"{manifest_id} {path}"
-        _unpickled[key] = _unpickled.pop(key, None) or Model(path, version, manifest_id)
+        _unpickled.setdefault(key, Model(path, version, manifest_id))
+        _unpickled.move_to_end(key)
         if len(_unpickled) > _MODELS_PER_PROCESS:
             _unpickled.popitem(last=False)
         return _unpickled[key]

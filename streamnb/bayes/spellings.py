@@ -102,7 +102,7 @@ class Speller:
         stamps = (owners + self._n_documents).view(np.uint64) & (1 << _STAMP_BITS) - 1
         keys &= np.uint64(2**64 - (1 << _STAMP_BITS))
         keys |= stamps
-        sightings = self._tally.add(keys)
+        sightings = self._tally.add(keys.view(np.uint64))
         chosen = milestones(sightings, self._sightings)
         chosen = chosen[edges[2 * chosen + 1] - edges[2 * chosen] <= LONGEST_WORD_BYTES]
         words, files = features.spell(sighted[chosen]), file_bits(file_numbers[owners[chosen]])

@@ -37,7 +37,7 @@ def command(options: Callable[P, C]) -> Callable[[Callable[[C], R]], Function[P,
 
     def decorate(job: Callable[[C], R]) -> Any:
         kind = COMMANDS[job.__name__]
-        assert kind is options
+        assert kind.__name__ == options.__name__
 
         @functools.wraps(job)
         def run(*arguments: Any, **keywords: Any) -> R:

@@ -4,6 +4,7 @@ import io
 import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -31,7 +32,7 @@ def confusion_heat_map(metrics: Metrics, labels: Sequence[str]) -> str:
     axes = _square_axes(side, margin)
     _shade(axes, shares)
     # Anchored, so that a label ends at its tick whatever font the browser finds for it.
-    style = {"parse_math": False, "fontsize": 9, "ha": "right", "va": "center"}
+    style: dict[Any, Any] = {"parse_math": False, "fontsize": 9, "ha": "right", "va": "center"}
     centres = np.arange(len(labels)) + 0.5
     axes.set_xticks(centres, names, rotation=90, rotation_mode="anchor", **style)
     axes.set_yticks(centres, names, **style)
@@ -119,7 +120,11 @@ def _shade(axes: Axes, shares: Floats, step: int = 1, rasterized: bool = False) 
 def _svg(axes: Axes, name: str) -> str:
     figure, out = axes.get_figure(root=True), io.StringIO()
     assert figure
-    settings = {"svg.fonttype": "none", "svg.hashsalt": name, "svg.image_inline": True}
+    settings: dict[Any, Any] = {
+        "svg.fonttype": "none",
+        "svg.hashsalt": name,
+        "svg.image_inline": True,
+    }
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         # matplotlib only measures the text; the browser's fonts draw it.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from streamnb.errors import InputError, UsageError, reason
+from streamnb.sources.batching import even_batches
 from streamnb.sources.columns import array_of
 from streamnb.sources.fields import Field, match_name, missing_field
 from streamnb.sources.files import InputFile
 from streamnb.sources.planning import Slice
 from streamnb.sources.raw import BATCH_ROWS, Raw, column_at, find_column
-from streamnb.sources.reader import Request, even_batches
+from streamnb.sources.reader import Request
 from streamnb.sources.reports import Reading, SliceReport
 from streamnb.sources.rows import Rows
 from streamnb.strings import encodable
