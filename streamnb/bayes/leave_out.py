@@ -1,5 +1,6 @@
 """Exact leave-one-out: score documents as a model trained without them would."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -203,7 +204,7 @@ class LeaveOut:
         self, absent: Absent, variant: Variant, scales: Floats, alphas: Floats, logs: Floats
     ) -> tuple[Floats, Floats]:
         """The summed lifts, and what each class's total loses with each document."""
-        sums = np.zeros((*absent.sizes.shape, kernels.FOCUSES, LANES))
+        sums = _aligned_zeros((*absent.sizes.shape, kernels.FOCUSES, LANES))
         lost = np.zeros(absent.sizes.shape)
         kernels.sum_terms(
             absent.bags.offsets,
@@ -248,3 +249,10 @@ class LeaveOut:
                 self._absences[key] = np.stack([self.vocabulary.class_sums(t) for t in terms], 1)
             sums[removed == count] = self._absences[key][np.nonzero(removed == count)[1]]
         return sums
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> Floats:
+    """Vectors that straddle cache lines are slow to add to."""
+    spare = np.zeros(math.prod(shape) + LANES)
+    start = -spare.ctypes.data // spare.itemsize % LANES
+    return spare[start : start - LANES].reshape(shape)

@@ -21,7 +21,7 @@ FEWEST_DOCUMENTS = 30
 _ALPHAS = (1.0, 10.0, 3.0, 0.3, 0.1, 0.03, 0.01, 0.001)
 _FOCUSES = (0.0, 0.5, 1.0)
 _SHORTLIST = 8
-_SCORES_AT_ONCE = 8_000
+_SCORES_AT_ONCE = 2_500
 
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 

@@ -45,7 +45,7 @@ class Inputs:
             given = [given]
         if not isinstance(given, list | tuple) and not hasattr(given, "__next__"):
             # A Polars LazyFrame is computed once, here.
-            return cls(options, frame=given.collect() if hasattr(given, "collect") else given)
+            return cls(options, frame=given.collect() if hasattr(type(given), "collect") else given)
         items = list(given)
         if not items:
             raise UsageError("INPUT is required: a file, a directory or a glob.")

@@ -26,7 +26,7 @@ def library_of(frame: Any) -> str:
 
 
 def is_dask(frame: Any) -> bool:
-    return hasattr(frame, "to_delayed")
+    return hasattr(type(frame), "to_delayed")
 
 
 def example_of(frame: Any) -> Any:

@@ -1,5 +1,6 @@
 """Cut and group files into partitions, from their sizes alone."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -62,16 +63,14 @@ def partition_size(
 
 def plan_partitions(slices: Iterable[Slice], size: int) -> list[Partition]:
     """Partitions of about `size` bytes, in input order."""
-    partitions: list[list[Slice]] = []
-    room = 0
+    partitions: dict[int, list[Slice]] = defaultdict(list)
+    before = 0
     for whole in slices:
         for part in _cut(whole, size):
-            if not partitions or part.cost > room + size // 4:
-                partitions.append([])
-                room = size
-            partitions[-1].append(part)
-            room -= part.cost
-    return [tuple(partition) for partition in partitions]
+            # Placing each by its middle keeps errors from adding up to one short last task.
+            partitions[(before + part.cost // 2) // size].append(part)
+            before += part.cost
+    return [tuple(partition) for partition in partitions.values()]
 
 
 def _cut(whole: Slice, size: int) -> list[Slice]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from streamnb.kernels.arrays import Ints
 from streamnb.sources.fields import match_name
 
-BATCH_BYTES = 2**20
+BATCH_BYTES = 2 * 2**20
 """Small enough for a batch's features to stay in cache."""
 
 BATCH_ROWS = 2**15
