@@ -41,5 +41,5 @@ def test_every_worker_gets_tasks_but_a_long_job_is_cut_alike_for_any_cluster():
         slices = slices_of([total])
         return len(plan_partitions(slices, partition_size(slices, None, 384 * MB, workers)))
 
-    assert n_tasks(4000 * MB, 16) >= 4 * 16
+    assert n_tasks(4000 * MB, 16) >= 2 * 16
     assert n_tasks(10**6 * MB, 16) == n_tasks(10**6 * MB, 200)

@@ -9,7 +9,7 @@ from streamnb import limits
 from streamnb.bayes.table import CountTable, add_tables, check_class_count
 from streamnb.bayes.tally import Tally
 from streamnb.features.extraction import Features
-from streamnb.kernels.arrays import Ints, UInt32s
+from streamnb.kernels.arrays import Ints
 from streamnb.kernels.counting import CLASS_BITS, stamp_features
 
 _LABEL_BITS = limits.CLASSES.bit_length()
@@ -41,8 +41,8 @@ class Counter:
         self._class_documents = np.zeros(limits.CLASSES + 1, np.int64)
         self._n_documents = self._n_features = 0
 
-    def add(self, features: Features, labels: Labels) -> UInt32s:
-        """Returns each feature's documents so far in its class, or 0 for a repeat in one."""
+    def add(self, features: Features, labels: Labels, milestones: int = 0) -> Ints:
+        """Returns the features whose documents in a class reached a milestone (see `Tally`)."""
         n_documents = len(labels.codes)
         if (
             len(self._tally) > _MOST_PAIRS
@@ -61,7 +61,7 @@ class Counter:
         stamp_features(features.hashes, features.offsets, tags, self._hash_bits, stamped)
         self._n_documents += n_documents
         self._n_features += len(stamped)
-        return self._tally.add(stamped)
+        return self._tally.add(stamped, milestones)[0]
 
     def finish(self) -> CountTable:
         self._set_aside()

@@ -10,11 +10,20 @@ import pyarrow as pa
 from streamnb.bayes.counter import Labels
 from streamnb.features.extraction import Features
 from streamnb.features.texts import Texts
-from streamnb.kernels.arrays import Flags, Ints, UInt32s, owners_of, run_offsets, run_sums
+from streamnb.kernels.arrays import (
+    Flags,
+    Ints,
+    UInt32s,
+    offsets_of,
+    owners_of,
+    run_offsets,
+    run_sums,
+)
 
 MOST_TEXTS = 5_000
 MOST_FEATURES = 4_000_000
 MOST_FEATURES_IN_TEXT = 100_000
+_FEW = 100
 _NO_CUTOFF = 2**63 - 1
 
 _SCHEMA = pa.schema(
@@ -115,7 +124,11 @@ class Sampler:
         chosen = chosen[offsets[chosen + 1] - offsets[chosen] <= MOST_FEATURES_IN_TEXT]
         if not len(chosen):
             return
-        hashes = _packed(features.hashes, offsets).take(chosen)
+        if len(chosen) < _FEW:  # For so few, Arrow's call costs more than the copying.
+            texts = [features.hashes[offsets[doc] : offsets[doc + 1]] for doc in chosen.tolist()]
+            hashes = _packed(np.concatenate(texts), offsets_of(np.array(list(map(len, texts)))))
+        else:
+            hashes = _packed(features.hashes, offsets).take(chosen)
         names = np.array(labels.names, object)[labels.codes[chosen]]
         is_learned = np.full(len(chosen), learned) if isinstance(learned, bool) else learned[chosen]
         self._waiting.append(_Candidates(keys[chosen], names, is_learned, hashes))

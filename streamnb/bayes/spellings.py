@@ -11,17 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from streamnb.bayes.table import CountTable
-from streamnb.bayes.tally import Tally, milestones
+from streamnb.bayes.tally import Tally
 from streamnb.features.extraction import Features
 from streamnb.features.texts import Texts, span_hashes
-from streamnb.kernels.arrays import Flags, Ints, UInt32s, owners_of
+from streamnb.kernels.arrays import Flags, Ints, owners_of
 
 MOST_WORDS = 1_000_000
 MOST_LONE_WORDS = 200_000
 LONGEST_WORD_BYTES = 200
 _MOST_IN_A_TASK = 500_000
 _STAMP_BITS = 10
-_EVERY, _FEW = 2**32 - 1, 1 | 2 | 2**5 | 2**10 | 2**15
+_EVERY, _FEW = 2**31 - 1, 1 | 2 | 2**5 | 2**10 | 2**15
 """The counts at which to look."""
 
 
@@ -85,32 +85,30 @@ class Speller:
 
     def __init__(self, is_small: bool) -> None:
         """A small task looks at every power of two, and keeps the words that it sees once."""
-        self._counts = _EVERY if is_small else _FEW
+        self.milestones = _EVERY if is_small else _FEW
         self._sightings = _EVERY if is_small else _FEW - 1
-        self._tally = Tally(_STAMP_BITS, 2**17)
+        self._tally = Tally(_STAMP_BITS, 2**18)
         self._found: list[Spellings] = []
         self._n_documents = 0
 
-    def add(self, features: Features, documents: UInt32s, file_numbers: Ints) -> None:
-        """`documents` is what `Counter.add` returned for these features."""
-        sighted = milestones(documents, self._counts)
+    def add(self, features: Features, sighted: Ints, file_numbers: Ints) -> None:
+        """`sighted` are the features that reached one of `milestones`."""
         edges = features.edges_of(sighted)
         owners = owners_of(sighted.searchsorted(features.offsets))
         # Two hashes tell strings apart. A stamp that wraps can only undercount.
-        keys = features.hashes.take(sighted).astype(np.uint64) << 32
+        keys = features.hashes.take(sighted).astype(np.int64) << 32
         keys |= span_hashes(features.text, edges, seed=1) | 1 << _STAMP_BITS
-        stamps = (owners + self._n_documents).view(np.uint64) & (1 << _STAMP_BITS) - 1
-        keys &= np.uint64(2**64 - (1 << _STAMP_BITS))
-        keys |= stamps
-        sightings = self._tally.add(keys.view(np.uint64))
-        chosen = milestones(sightings, self._sightings)
-        chosen = chosen[edges[2 * chosen + 1] - edges[2 * chosen] <= LONGEST_WORD_BYTES]
+        keys &= -1 << _STAMP_BITS
+        keys |= owners + self._n_documents & (1 << _STAMP_BITS) - 1
+        chosen, sightings = self._tally.add(keys.view(np.uint64), self._sightings)
+        is_short = edges[2 * chosen + 1] - edges[2 * chosen] <= LONGEST_WORD_BYTES
+        chosen = chosen[is_short]
         words, files = features.spell(sighted[chosen]), file_bits(file_numbers[owners[chosen]])
-        self._found.append(Spellings(words, sightings[chosen].astype(np.int64), files))
+        self._found.append(Spellings(words, sightings[is_short], files))
         self._n_documents += len(file_numbers)
         if len(self._tally) > _MOST_IN_A_TASK:  # As with n-grams: look only at commoner ones.
-            self._found, self._tally = [self.finish()], Tally(_STAMP_BITS, 2**17)
-            self._counts, self._sightings = 4 * self._counts & _EVERY, _FEW - 1
+            self._found, self._tally = [self.finish()], Tally(_STAMP_BITS, 2**18)
+            self.milestones, self._sightings = 4 * self.milestones & _EVERY, _FEW - 1
 
     def finish(self) -> Spellings:
         return Spellings.union(self._found, np.maximum).bounded()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamnb.kernels import counting
-from streamnb.kernels.arrays import Ints, UInt32s, UInt64s
+from streamnb.kernels.arrays import Ints, UInt64s
 
 
 class Tally:
@@ -16,16 +16,18 @@ class Tally:
     def __len__(self) -> int:
         return len(self._slots) // 4 - self._room
 
-    def add(self, stamped: UInt64s) -> UInt32s:
-        """For each entry that is its key's first in a document, the key's documents so far."""
-        documents, done = np.empty(len(stamped), np.uint32), 0
+    def add(self, stamped: UInt64s, wanted: int) -> tuple[Ints, Ints]:
+        """Returns the entries at which a key's documents reached a milestone, and which.
+
+        The milestones are the powers of two whose bits are in `wanted`.
+        """
+        milestones, done, found = np.empty(len(stamped), np.int64), 0, 0
         while True:
-            n_counted, self._room = counting.tally(
-                stamped[done:], self._stamp_bits, self._room, self._slots, documents[done:]
+            done, self._room, found = counting.tally(
+                stamped, done, self._stamp_bits, self._room, self._slots, wanted, milestones, found
             )
-            done += n_counted
             if done == len(stamped):
-                return documents
+                return milestones[:found] & 0xFFFFFFFF, milestones[:found] >> 32
             self._grow()
 
     def _grow(self) -> None:
@@ -43,9 +45,3 @@ class Tally:
         occurrences, documents = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
         counting.read_counts(self._slots, self._stamp_bits, keys, occurrences, documents)
         return occurrences, documents
-
-
-def milestones(documents: UInt32s, wanted: int) -> Ints:
-    """Where what `Tally.add` returned is a power of two, whose bit is in `wanted`."""
-    places = np.empty(len(documents) + 1, np.int64)
-    return places[: counting.list_milestones(documents, wanted, places)]

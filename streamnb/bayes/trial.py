@@ -12,7 +12,7 @@ from streamnb.kernels.arrays import Floats, Ints, owners_of, run_offsets, run_su
 MOST_SCORES = 500_000
 """Documents times classes."""
 
-MOST_ENTRIES = 15_000_000
+MOST_ENTRIES = 8_000_000
 """For each document and feature, the classes that have seen the feature."""
 
 

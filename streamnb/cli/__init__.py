@@ -41,6 +41,8 @@ class _Unneeded:
 
 def _start_lean() -> None:
     sys.meta_path.insert(0, _Unneeded())
+    # Arrow's allocator would reserve a gigabyte at once, which a `ulimit` counts as used.
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000, 20, 100)  # Imports make many objects and no garbage.
     for stream in (sys.stdout, sys.stderr):

@@ -85,9 +85,9 @@ class Counting:
         speller = Speller(is_small=part.n_bytes <= _SMALL_TASK_BYTES)
         for rows, labels in part.labelled(self.request, selection, account, *inputs):
             features = extract(rows.text_columns(selection), self.features)
-            documents = counter.add(features, labels)
+            sighted = counter.add(features, labels, speller.milestones * self.keeps_words)
             if self.keeps_words:
-                speller.add(features, documents, rows.files)
+                speller.add(features, sighted, rows.files)
             if self.samples:
                 sampler.add(features, labels, learned=True)
         sample = sampler.finish().unordered() if self.checkpoints else sampler.finish()

@@ -12,7 +12,7 @@ from streamnb.kernels.compiler import helper, kernel
 from streamnb.kernels.hashing import scramble
 from streamnb.kernels.vectors import count_ones, prefetch
 
-_AHEAD = 96
+_AHEAD = 192
 CLASS_BITS = 32
 """A table's key is a bucket above this many bits of class number."""
 
@@ -50,37 +50,38 @@ def stamp_features(
 
 @kernel
 def tally(
-    stamped: UInt64s, stamp_bits: int, room: int, slots: Out[UInt64s], documents: Out[UInt32s]
-) -> tuple[int, int]:
-    """Count entries until `room` new keys are used up. Returns how many, and the room left.
+    stamped: UInt64s,
+    start: int,
+    stamp_bits: int,
+    room: int,
+    slots: Out[UInt64s],
+    wanted: int,
+    milestones: Out[Ints],
+    found: int,
+) -> tuple[int, int, int]:
+    """Count `stamped[start:]`, stopping early if `room` new keys are used up.
 
-    An entry that is its key's first in a document gets the key's documents so far; others 0.
+    When a key's documents reach a power of two whose bit is in `wanted`, `milestones[found]`
+    gets that count above the entry's index. Returns where it stopped, the room, and `found`.
     """
     bits, shift, last = uint64(stamp_bits), _shift(slots), len(stamped) - 1
-    for i in range(len(stamped)):
+    for i in range(start, len(stamped)):
         prefetch(slots, _home(stamped[uint64(min(i + _AHEAD, last))] >> bits, shift))
-        entry = stamped[i]
+        entry = stamped[uint64(i)]
         slot = _home(entry >> bits, shift)
         if slots[slot] >> bits != entry >> bits:
             slot = _find(slots, entry >> bits, bits, shift)
             room -= slots[slot] == 0
             if room < 0:
-                return i, 0
+                return i, 0, found
         is_new = uint64(slots[slot] != entry)
         counts = slots[slot + uint64(1)] + (is_new << uint64(32)) + uint64(1)
         slots[slot], slots[slot + uint64(1)] = entry, counts
-        documents[i] = (counts >> uint64(32)) * is_new
-    return len(stamped), room
-
-
-@kernel
-def list_milestones(documents: UInt32s, wanted: int, places: Out[Ints]) -> int:
-    """List where a count is a power of two whose bit is in `wanted`. `places` needs a spare."""
-    found = uint64(0)
-    for i in range(len(documents)):
-        count, places[found] = int64(documents[i]), i
-        found += uint64((count & wanted != 0) & (count & count - 1 == 0))
-    return int64(found)  # type: ignore[no-any-return]
+        documents = int64(counts >> uint64(32))
+        if documents & ~wanted == 0:  # Rare, so predicted; a branch on `is_new` would not be.
+            milestones[uint64(found)] = documents << 32 | i
+            found += int64(is_new & uint64(documents & documents - 1 == 0))
+    return len(stamped), room, found
 
 
 @kernel

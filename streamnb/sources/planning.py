@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 from streamnb.sources.files import InputFile
 
 SMALLEST_BYTES = 8 * 2**20
+_WORTH_A_TASK_BYTES = 256 * 2**20
+"""Below this, what each task costs matters more than the balance between workers."""
+
 _OPENING_COST_BYTES = 2**15
 _COMPRESSION_RATIO = 3
 _MOST_PARTITIONS = 10_000
@@ -55,9 +58,9 @@ def partition_size(
     if megabytes:
         return max(int(megabytes * 1e6), 1)
     total = sum(part.cost for part in slices)
-    shared = total // max(4 * workers, 8)
-    if shared < 4 * SMALLEST_BYTES:  # Too short a job to resume, so only keep the workers busy.
-        shared = min(total // max(2 * workers, 4), 4 * SMALLEST_BYTES)
+    shared = max(
+        total // max(4 * workers, 8), min(total // max(2 * workers, 4), _WORTH_A_TASK_BYTES)
+    )
     return max(min(max(shared, SMALLEST_BYTES), largest), total // _MOST_PARTITIONS)
 
 
