@@ -72,7 +72,7 @@ def reliability_plot(metrics: Metrics) -> str:
     curve.plot(stated, right, color=_BLUE, linewidth=1)
     curve.scatter(stated, right, 10 + 110 * np.sqrt(documents / documents.max()), color=_BLUE)
     curve.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), ylabel="Share that was right")
-    bars.hist(stated, BINS, (0, 1), weights=documents, color=_GREY, rwidth=0.9)
+    bars.hist(stated, BINS, range=(0, 1), weights=documents, color=_GREY, rwidth=0.9)
     bars.set(xlabel="Probability of the prediction", ylabel="Documents")
     bars.yaxis.set_major_formatter(lambda count, _: _abbreviated(count))
     for axes in (curve, bars):
