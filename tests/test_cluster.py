@@ -190,7 +190,7 @@ def test_a_file_that_only_the_driver_sees_is_written_and_resumed(client, data, m
 
 def test_rows_too_many_for_a_worker_to_hold_still_arrive(client, data, model, tmp_path):
     def set_limit(limit):
-        from streamnb.jobs import streaming
+        from streamnb.jobs.labelling import streaming
 
         limit, streaming.MOST_HELD_BYTES = streaming.MOST_HELD_BYTES, limit
         return limit

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 import streamnb
 from streamnb.errors import InputError, OutputError, UsageError
 from streamnb.execution.runner import Threads
-from streamnb.jobs import streaming
+from streamnb.jobs.labelling import streaming
 from streamnb.outputs.json_lines import encode_json_lines
 from tests.support import COMMAND, cli, labelled, write_rows
 from tests.tickets import during_job, read_rows, snapshot, tickets

@@ -21,3 +21,11 @@ def test_evaluating_says_when_it_cannot_tell_learned_rows(tmp_path, caplog):
     assert "flatters" not in caplog.text
     streamnb.evaluate(pa.Table.from_pylist(ROWS), tmp_path / "model")
     assert "flatters" in caplog.text
+
+
+def test_a_wrong_text_field_is_named_before_any_prediction_is_printed(tmp_path):
+    streamnb.train(write_rows(tmp_path / "train.jsonl", ROWS), tmp_path / "model")
+    inbox = write_rows(tmp_path / "inbox.jsonl", [{"post": {"body": "x"}}] * 3)
+    done = cli("classify", inbox, "--model", tmp_path / "model", "--text", "post.bdy")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "found: post.body" in done.stderr

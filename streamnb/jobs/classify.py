@@ -9,13 +9,13 @@ from typing import Any
 from streamnb import locations, progress
 from streamnb.errors import InputError
 from streamnb.execution import running
-from streamnb.jobs.classification import Classification
 from streamnb.jobs.command import command
-from streamnb.jobs.filling import fill
-from streamnb.jobs.inputs import list_bad_rows
-from streamnb.jobs.predicting import provenance_of, widening
-from streamnb.jobs.returning import predictions_frame
-from streamnb.jobs.streaming import stream_predictions
+from streamnb.jobs.labelling.classification import Classification
+from streamnb.jobs.labelling.filling import fill
+from streamnb.jobs.labelling.predicting import provenance_of, widening
+from streamnb.jobs.labelling.returning import predictions_frame
+from streamnb.jobs.labelling.streaming import stream_predictions
+from streamnb.jobs.reading.inputs import list_bad_rows
 from streamnb.options.commands import ClassifyOptions
 from streamnb.outputs.columns import Passed
 from streamnb.outputs.run_directory import RunDirectory

@@ -12,12 +12,18 @@ from streamnb.errors import InputError, UsageError
 from streamnb.execution import running
 from streamnb.execution.runner import Runner
 from streamnb.execution.steps import merge_tree
-from streamnb.jobs.assessing import Assessed, Assessing
 from streamnb.jobs.command import command
-from streamnb.jobs.inputs import Inputs, check_visible, input_options, list_bad_rows, watching
-from streamnb.jobs.membership import Membership
-from streamnb.jobs.parts import SMALL_BYTES, bad_rows_in, parts_of
-from streamnb.jobs.predicting import passed_columns, provenance_of, widening
+from streamnb.jobs.identity.membership import Membership
+from streamnb.jobs.labelling.assessing import Assessed, Assessing
+from streamnb.jobs.labelling.predicting import passed_columns, provenance_of, widening
+from streamnb.jobs.reading.inputs import (
+    Inputs,
+    check_visible,
+    input_options,
+    list_bad_rows,
+    watching,
+)
+from streamnb.jobs.reading.parts import SMALL_BYTES, bad_rows_in, parts_of
 from streamnb.model import Model
 from streamnb.options.commands import EvaluateOptions
 from streamnb.outputs.columns import Passed

@@ -12,11 +12,11 @@ from streamnb.errors import InputError, ModelError, UsageError, some
 from streamnb.execution import running
 from streamnb.execution.runner import Runner
 from streamnb.jobs.command import command
-from streamnb.jobs.lineage import record_earlier_copies
-from streamnb.jobs.originals import Originals
-from streamnb.jobs.recognition import Seen, recognise, run_for_files
-from streamnb.jobs.removal import Remover
-from streamnb.jobs.retuning import retune_if_due
+from streamnb.jobs.identity.lineage import record_earlier_copies
+from streamnb.jobs.identity.originals import Originals
+from streamnb.jobs.identity.recognition import Seen, recognise, run_for_files
+from streamnb.jobs.learning.removal import Remover
+from streamnb.jobs.learning.retuning import retune_if_due
 from streamnb.jobs.summaries import Change, conclude
 from streamnb.options.commands import ForgetOptions
 from streamnb.options.groups import InputOptions

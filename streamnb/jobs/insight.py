@@ -7,7 +7,7 @@ from streamnb.bayes.lexicon import WordFacts
 from streamnb.errors import InputError, UsageError, some
 from streamnb.features.documents import Document
 from streamnb.jobs.command import command
-from streamnb.jobs.inputs import Inputs, input_options
+from streamnb.jobs.reading.inputs import Inputs, input_options
 from streamnb.model import Model
 from streamnb.options.commands import ExplainOptions, GenerateOptions, WordsOptions
 from streamnb.results import Result

@@ -8,10 +8,10 @@ from streamnb.errors import ModelError, some
 from streamnb.execution import running
 from streamnb.execution.runner import Runner
 from streamnb.jobs.command import command
-from streamnb.jobs.originals import Originals
-from streamnb.jobs.overlap import check_no_overlap
-from streamnb.jobs.removal import Remover, divide
-from streamnb.jobs.retuning import retune_if_due, with_given
+from streamnb.jobs.identity.originals import Originals
+from streamnb.jobs.identity.overlap import check_no_overlap
+from streamnb.jobs.learning.removal import Remover, divide
+from streamnb.jobs.learning.retuning import retune_if_due, with_given
 from streamnb.jobs.summaries import Change, conclude
 from streamnb.options.commands import MergeOptions
 from streamnb.options.parsing import flag_of

@@ -8,11 +8,11 @@ from typing import Any
 from streamnb import locations
 from streamnb.errors import MissingFileError, OutputError, StreamnbError
 from streamnb.execution import running
-from streamnb.jobs.classification import Classification
 from streamnb.jobs.classify import Classified
 from streamnb.jobs.command import command
-from streamnb.jobs.filling import fill
-from streamnb.jobs.predicting import provenance_of
+from streamnb.jobs.labelling.classification import Classification
+from streamnb.jobs.labelling.filling import fill
+from streamnb.jobs.labelling.predicting import provenance_of
 from streamnb.options.commands import ReclassifyOptions
 from streamnb.outputs.changes import Run, changes_schema, compare_runs
 from streamnb.outputs.run_directory import RunDirectory

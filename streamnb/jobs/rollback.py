@@ -5,8 +5,8 @@ from functools import partial
 from streamnb.execution import running
 from streamnb.execution.runner import Runner
 from streamnb.jobs.command import command
-from streamnb.jobs.originals import Originals
-from streamnb.jobs.removal import Remover, divide
+from streamnb.jobs.identity.originals import Originals
+from streamnb.jobs.learning.removal import Remover, divide
 from streamnb.jobs.summaries import Change, conclude
 from streamnb.options.commands import RollbackOptions
 from streamnb.store.directory import ModelDirectory

@@ -6,8 +6,8 @@ from streamnb.errors import InputError, ModelError
 from streamnb.execution import running
 from streamnb.execution.runner import Runner
 from streamnb.jobs.command import command
-from streamnb.jobs.ingestion import Ingestion
-from streamnb.jobs.retuning import retune
+from streamnb.jobs.learning.ingestion import Ingestion
+from streamnb.jobs.learning.retuning import retune
 from streamnb.jobs.summaries import Learned, conclude
 from streamnb.options.commands import TrainOptions
 from streamnb.options.groups import FeatureOptions, InputOptions, ScoringOptions

@@ -9,11 +9,17 @@ from streamnb.errors import InputError, UsageError
 from streamnb.execution import running
 from streamnb.execution.runner import Runner
 from streamnb.jobs.command import command
-from streamnb.jobs.inputs import Inputs, check_visible, input_options, list_bad_rows, watching
-from streamnb.jobs.membership import Membership
-from streamnb.jobs.originals import Originals
-from streamnb.jobs.parts import bad_rows_in, parts_of
-from streamnb.jobs.retuning import Sampling, gather, retune, sample_learned, with_given
+from streamnb.jobs.identity.membership import Membership
+from streamnb.jobs.identity.originals import Originals
+from streamnb.jobs.learning.retuning import Sampling, gather, retune, sample_learned, with_given
+from streamnb.jobs.reading.inputs import (
+    Inputs,
+    check_visible,
+    input_options,
+    list_bad_rows,
+    watching,
+)
+from streamnb.jobs.reading.parts import bad_rows_in, parts_of
 from streamnb.jobs.summaries import Change, conclude
 from streamnb.options.commands import TuneOptions
 from streamnb.outputs.writers import check_outside_models

@@ -8,8 +8,8 @@ from streamnb.errors import CheckFailedError
 from streamnb.execution import running
 from streamnb.execution.runner import Runner
 from streamnb.jobs.command import command
-from streamnb.jobs.ingestion import Ingestion
-from streamnb.jobs.inputs import input_options
+from streamnb.jobs.learning.ingestion import Ingestion
+from streamnb.jobs.reading.inputs import input_options
 from streamnb.jobs.summaries import Learned, conclude
 from streamnb.options.commands import UpdateOptions
 from streamnb.options.groups import ScoringOptions
@@ -19,7 +19,7 @@ from streamnb.store.version import no_model
 from streamnb.strings import counted
 
 if TYPE_CHECKING:
-    from streamnb.jobs.learning import Harvest
+    from streamnb.jobs.learning.learner import Harvest
 
 
 @command(UpdateOptions)
@@ -64,8 +64,8 @@ def _review(
     runner: Runner,
     draft: Draft,
 ) -> dict[str, Any]:
-    from streamnb.jobs import review
-    from streamnb.jobs.retuning import retune_if_due, with_given
+    from streamnb.jobs.learning import review
+    from streamnb.jobs.learning.retuning import retune_if_due, with_given
 
     is_forced = with_given(draft, options)
     if not draft.has_changed:

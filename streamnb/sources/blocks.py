@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import select
 import sys
 import time
@@ -58,6 +59,9 @@ def read_blocks(reading: Reading) -> Iterator[Block]:
     for block in _stdin_blocks(reading) if reading.file.path == STDIN else _file_blocks(reading):
         for signature, diagnosis in _SIGNATURES.items():
             if not block.offset and block.data.startswith(signature):
+                # A stream has no name to change.
+                if reading.file.path == STDIN:
+                    diagnosis = re.sub(r"(, or e|\. E)nd its name .*", "", diagnosis)
                 raise InputError(f"{reading.file.name} {diagnosis}.")
         yield block
 

@@ -126,7 +126,8 @@ def _checked(value: Any, field: Field) -> Any:
     if field.role == "text":
         if isinstance(value, list) and all(isinstance(item, str | None) for item in value):
             return [item and encodable(item) for item in value]
-        raise BadLineError(f"field '{field.name}' is not text or a list of strings")
+        hint = f" (name one inside it, as {field.name}.NAME)" if isinstance(value, dict) else ""
+        raise BadLineError(f"field '{field.name}' is not text or a list of strings{hint}")
     if field.role == "key" and isinstance(value, dict | list):
         raise BadLineError(f"field '{field.name}' holds several values, not one")
     return value

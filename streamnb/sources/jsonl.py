@@ -15,7 +15,6 @@ from streamnb.kernels.json_shapes import ODD
 from streamnb.sources.blocks import Block, line_ends, read_blocks
 from streamnb.sources.columns import array_of, concatenate
 from streamnb.sources.fields import missing_field
-from streamnb.sources.files import STDIN
 from streamnb.sources.json_fast import LONGEST_LINE_BYTES, Layout, shapes_of
 from streamnb.sources.json_line import BadLineError, Found, find_values, parse_line
 from streamnb.sources.raw import BATCH_BYTES, Raw
@@ -46,8 +45,9 @@ def read_jsonl(reading: Reading) -> Iterator[Raw]:
 
 
 def _check_text_is_there(first: Block, reading: Reading) -> None:
-    """Spark leaves nulls out, but a long start with no text at all means a wrong name."""
-    if len(first.data) >= BATCH_BYTES or reading.file.path == STDIN:
+    """Spark leaves nulls out, but a whole file or a long start with no text at all means a wrong name."""
+    is_whole_file = reading.part.n_bytes == reading.file.size
+    if len(first.data) >= BATCH_BYTES or is_whole_file:
         for field in reading.fields:
             if field.role == "text" and field.name in reading.report.absent:
                 raise missing_field(reading.file.name, field, reading.report.found)
@@ -63,6 +63,13 @@ def _check_is_lines(start: bytes, source: str) -> None:
                 f"{source} is {what}, not JSONL with one object on each line. "
                 f"Convert it, for example with: jq -c '{query}'"
             )
+
+
+def _names_in(record: dict[str, Any]) -> Iterator[str]:
+    """With those inside objects, as they would be typed."""
+    for name, value in record.items():
+        inner = list(_names_in(value)) if isinstance(value, dict) else []
+        yield from [f"{name}.{rest}" for rest in inner] or [name]
 
 
 class _BlockParser:
@@ -186,7 +193,7 @@ class _BlockParser:
             return None
         values, report = find_values(record, self._reading.fields), self._reading.report
         if report.absent:
-            report.found = report.found or list(map(encodable, record))[:50]
+            report.found = report.found or list(map(encodable, _names_in(record)))[:50]
             for field, found in zip(self._reading.fields, values, strict=True):
                 if found:
                     self._note_present(field.name)

@@ -10,13 +10,13 @@ import mmh3
 from streamnb import locations
 from streamnb.errors import InputError, ModelError, UsageError
 from streamnb.execution.runner import Runner
-from streamnb.jobs.inputs import Inputs, list_bad_rows
-from streamnb.jobs.intake import Intake, Triage
-from streamnb.jobs.lineage import record_earlier_copies
-from streamnb.jobs.originals import Originals
-from streamnb.jobs.recognition import Seen, recognise
-from streamnb.jobs.removal import Remover
-from streamnb.jobs.resuming import discard_overtaken
+from streamnb.jobs.identity.lineage import record_earlier_copies
+from streamnb.jobs.identity.originals import Originals
+from streamnb.jobs.identity.recognition import Seen, recognise
+from streamnb.jobs.learning.intake import Intake, Triage
+from streamnb.jobs.learning.removal import Remover
+from streamnb.jobs.learning.resuming import discard_overtaken
+from streamnb.jobs.reading.inputs import Inputs, list_bad_rows
 from streamnb.jobs.summaries import similar_labels
 from streamnb.options.commands import Learns
 from streamnb.options.groups import FeatureOptions, InputOptions
@@ -27,7 +27,7 @@ from streamnb.store.ledger import Entry, Ledger, batch_id
 from streamnb.store.records import KEPT_OUT, Sighting
 
 if TYPE_CHECKING:
-    from streamnb.jobs.learning import Harvest, Learner
+    from streamnb.jobs.learning.learner import Harvest, Learner
 
 
 class Ingestion:
@@ -47,7 +47,9 @@ class Ingestion:
 
     @cached_property
     def _learner(self) -> "Learner":
-        from streamnb.jobs.learning import Learner  # A run with nothing new needs no kernels.
+        from streamnb.jobs.learning.learner import (
+            Learner,  # A run with nothing new needs no kernels.
+        )
 
         return Learner(self._options, self._runner)
 
@@ -173,12 +175,13 @@ class Ingestion:
 
     def _check_nothing_was_missed(self, harvest: "Harvest") -> None:
         totals, read_as = harvest.account.totals(), self.inputs.options
+        first_bad = f" (the first is {harvest.bad_rows[0]})" if harvest.bad_rows else ""
         if totals["rows"]:
             raise InputError(
                 f"None of the {totals['rows']:,} new rows can be learned: "
                 f"{totals['not_selected']:,} are not selected (--where, --split), "
                 f"{totals['unlabelled']:,} have no '{read_as.label}' (--label) and "
-                f"{totals['bad_rows']:,} are bad. Nothing was recorded."
+                f"{totals['bad_rows']:,} are bad{first_bad}. Nothing was recorded."
             )
 
     def _remember_places(self, draft: Draft) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from streamnb.errors import ModelError
-from streamnb.jobs.recognition import Seen
+from streamnb.jobs.identity.recognition import Seen
 from streamnb.sources.files import InputFile
 from streamnb.sources.selection import Selection
 from streamnb.store.ledger import UNKNOWN_SIZE, Entry, Ledger, Span, without

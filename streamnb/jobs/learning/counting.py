@@ -14,7 +14,7 @@ from streamnb.bayes.spellings import Speller, Spellings
 from streamnb.bayes.table import CountTable, add_tables
 from streamnb.execution.steps import Step
 from streamnb.features.extraction import extract
-from streamnb.jobs.parts import Account, Part
+from streamnb.jobs.reading.parts import Account, Part
 from streamnb.options.groups import FeatureOptions, InputOptions
 from streamnb.sources.reader import Request
 from streamnb.sources.selection import Selection

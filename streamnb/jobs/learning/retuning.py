@@ -11,9 +11,9 @@ from streamnb.errors import UsageError, some
 from streamnb.execution.runner import Runner
 from streamnb.execution.steps import Step, merge_tree
 from streamnb.features.extraction import extract
-from streamnb.jobs.membership import Membership
-from streamnb.jobs.originals import Originals
-from streamnb.jobs.parts import Account, Part, file_parts
+from streamnb.jobs.identity.membership import Membership
+from streamnb.jobs.identity.originals import Originals
+from streamnb.jobs.reading.parts import Account, Part, file_parts
 from streamnb.options.groups import FeatureOptions, InputOptions, ScoringOptions
 from streamnb.options.parsing import parse
 from streamnb.progress import log

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from streamnb.execution.runner import Runner
 from streamnb.execution.steps import Step
-from streamnb.jobs.classification import Classification
-from streamnb.jobs.inputs import watching
-from streamnb.jobs.parts import SMALL_BYTES, Account, Part, bad_rows_in, parts_of
-from streamnb.jobs.predicting import Predicting
+from streamnb.jobs.labelling.classification import Classification
+from streamnb.jobs.labelling.predicting import Predicting
+from streamnb.jobs.reading.inputs import watching
+from streamnb.jobs.reading.parts import SMALL_BYTES, Account, Part, bad_rows_in, parts_of
 from streamnb.outputs.writers import Write
 from streamnb.progress import log
 from streamnb.sources.planning import Slice

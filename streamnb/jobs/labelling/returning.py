@@ -5,11 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from streamnb.jobs.classification import Classification
-from streamnb.jobs.inputs import list_bad_rows
-from streamnb.jobs.parts import Part
-from streamnb.jobs.predicting import Predicting
-from streamnb.jobs.streaming import stream_predictions
+from streamnb.jobs.labelling.classification import Classification
+from streamnb.jobs.labelling.predicting import Predicting
+from streamnb.jobs.labelling.streaming import stream_predictions
+from streamnb.jobs.reading.inputs import list_bad_rows
+from streamnb.jobs.reading.parts import Part
 from streamnb.outputs.columns import CATEGORY, Passed
 from streamnb.sources import frames
 from streamnb.sources.planning import Slice

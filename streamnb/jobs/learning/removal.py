@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from streamnb.errors import ModelError, some
 from streamnb.execution.runner import Runner
-from streamnb.jobs.inputs import check_unchanged, check_visible
-from streamnb.jobs.originals import Originals
+from streamnb.jobs.identity.originals import Originals
+from streamnb.jobs.reading.inputs import check_unchanged, check_visible
 from streamnb.sources.planning import Slice, bytes_in
 from streamnb.store.draft import Draft
 from streamnb.store.ledger import Entry, batch_id, without
@@ -18,7 +18,7 @@ from streamnb.store.version import Version
 if TYPE_CHECKING:
     from streamnb.bayes.spellings import Spellings
     from streamnb.bayes.table import CountTable
-    from streamnb.jobs.counting import Counted
+    from streamnb.jobs.learning.counting import Counted
 
 _CHEAP_BYTES = 256 * 2**20
 
@@ -120,8 +120,8 @@ class Remover:
         return batch.model_copy(update={"id": identity, "pieces": pieces, "documents": 0})
 
     def _count(self, batch: Batch, slices: list[Slice]) -> "Counted":
-        from streamnb.jobs.counting import Counting
-        from streamnb.jobs.parts import LARGE_BYTES, file_parts, plan_files
+        from streamnb.jobs.learning.counting import Counting
+        from streamnb.jobs.reading.parts import LARGE_BYTES, file_parts, plan_files
 
         assert batch.input
         recipe, files = self._draft.recipe, [part.file for part in slices]

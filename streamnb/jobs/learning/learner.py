@@ -12,12 +12,12 @@ from streamnb.bayes.sample import Sample
 from streamnb.bayes.table import CountTable, TooManyClassesError
 from streamnb.errors import InputError, ModelError, UsageError
 from streamnb.execution.runner import Runner
-from streamnb.jobs.counting import Counted, Counting
-from streamnb.jobs.inputs import Inputs, check_unchanged, check_visible
-from streamnb.jobs.intake import New
-from streamnb.jobs.originals import slice_of
-from streamnb.jobs.parts import LARGE_BYTES, Account, Part, file_parts, parts_of, plan_files
-from streamnb.jobs.resuming import start_checkpoints
+from streamnb.jobs.identity.originals import slice_of
+from streamnb.jobs.learning.counting import Counted, Counting
+from streamnb.jobs.learning.intake import New
+from streamnb.jobs.learning.resuming import start_checkpoints
+from streamnb.jobs.reading.inputs import Inputs, check_unchanged, check_visible
+from streamnb.jobs.reading.parts import LARGE_BYTES, Account, Part, file_parts, parts_of, plan_files
 from streamnb.options.commands import Learns
 from streamnb.options.groups import InputOptions
 from streamnb.progress import log

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamnb.bayes.counter import Labels
 from streamnb.execution.runner import Runner
-from streamnb.jobs.recognition import recognise
+from streamnb.jobs.identity.recognition import recognise
 from streamnb.kernels.arrays import Flags, Ints
 from streamnb.progress import log
 from streamnb.sources.fields import Field

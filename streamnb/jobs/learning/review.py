@@ -18,9 +18,9 @@ from streamnb.errors import InputError, UsageError
 from streamnb.execution.runner import Runner
 from streamnb.execution.steps import merge_tree
 from streamnb.features.extraction import extract
-from streamnb.jobs.inputs import Inputs, input_options
-from streamnb.jobs.parts import SMALL_BYTES, Account, Part, file_parts, plan_files
-from streamnb.jobs.recognition import recognise
+from streamnb.jobs.identity.recognition import recognise
+from streamnb.jobs.reading.inputs import Inputs, input_options
+from streamnb.jobs.reading.parts import SMALL_BYTES, Account, Part, file_parts, plan_files
 from streamnb.jobs.summaries import NewClass
 from streamnb.kernels.arrays import Flags, Ints, UInt32s
 from streamnb.model import Model

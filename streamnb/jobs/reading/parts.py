@@ -13,7 +13,7 @@ from streamnb.errors import InputError
 from streamnb.execution.prefetch import ahead
 from streamnb.execution.runner import Runner
 from streamnb.execution.steps import Step
-from streamnb.jobs.inputs import Inputs
+from streamnb.jobs.reading.inputs import Inputs
 from streamnb.kernels.arrays import Flags
 from streamnb.sources import frames
 from streamnb.sources.planning import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from streamnb.jobs.recognition import Seen
+from streamnb.jobs.identity.recognition import Seen
 from streamnb.store.draft import Draft
 from streamnb.store.ledger import UNKNOWN_SIZE, batch_id
 from streamnb.store.records import Batch, Piece

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from streamnb.bayes.classifier import Posterior
 from streamnb.features.extraction import extract
-from streamnb.jobs.inputs import Inputs
-from streamnb.jobs.parts import Account, Part
+from streamnb.jobs.reading.inputs import Inputs
+from streamnb.jobs.reading.parts import Account, Part
 from streamnb.model import Model
 from streamnb.options.commands import PredictionOptions
 from streamnb.options.groups import InputOptions

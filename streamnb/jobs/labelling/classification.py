@@ -5,9 +5,9 @@ from typing import Any
 
 from streamnb import locations
 from streamnb.execution.runner import Runner
-from streamnb.jobs.inputs import Inputs, check_visible, input_options
-from streamnb.jobs.parts import Account
-from streamnb.jobs.predicting import Predicting, identity_of, passed_columns
+from streamnb.jobs.labelling.predicting import Predicting, identity_of, passed_columns
+from streamnb.jobs.reading.inputs import Inputs, check_visible, input_options
+from streamnb.jobs.reading.parts import Account
 from streamnb.model import Model
 from streamnb.options.commands import ClassifyOptions, PredictionOptions, ReclassifyOptions
 from streamnb.outputs.columns import Passed

@@ -7,11 +7,17 @@ from typing import Any
 
 from streamnb import locations
 from streamnb.errors import InputError, OutputError, StreamnbError, UsageError
-from streamnb.jobs.classification import Classification
-from streamnb.jobs.inputs import check_visible, list_bad_rows, watching
-from streamnb.jobs.parts import Account, Part, file_parts
-from streamnb.jobs.predicting import Predicting, provenance_of, widening
-from streamnb.jobs.revising import check_nothing_is_lost, empty_plan, is_same_job, revise, slices_of
+from streamnb.jobs.labelling.classification import Classification
+from streamnb.jobs.labelling.predicting import Predicting, provenance_of, widening
+from streamnb.jobs.labelling.revising import (
+    check_nothing_is_lost,
+    empty_plan,
+    is_same_job,
+    revise,
+    slices_of,
+)
+from streamnb.jobs.reading.inputs import check_visible, list_bad_rows, watching
+from streamnb.jobs.reading.parts import Account, Part, file_parts
 from streamnb.outputs.column_types import widest
 from streamnb.outputs.columns import Passed
 from streamnb.outputs.run_directory import BAD_ROWS, Plan, PlannedPart, RunDirectory

@@ -13,8 +13,8 @@ from streamnb.bayes.counter import Labels
 from streamnb.bayes.leave_out import Bags, Copies
 from streamnb.bayes.metrics import Outcomes
 from streamnb.features.extraction import Features, extract
-from streamnb.jobs.membership import Membership
-from streamnb.jobs.parts import Account, Part
+from streamnb.jobs.identity.membership import Membership
+from streamnb.jobs.reading.parts import Account, Part
 from streamnb.kernels.arrays import Flags, Floats, Ints
 from streamnb.model import Model
 from streamnb.options.groups import InputOptions

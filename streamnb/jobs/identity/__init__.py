@@ -1,0 +1,1 @@
+"""Tell which known content a file holds, and find that content again."""

@@ -1,0 +1,1 @@
+"""What a job was given, cut into the parts that its tasks read."""
