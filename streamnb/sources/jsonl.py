@@ -45,7 +45,7 @@ def read_jsonl(reading: Reading) -> Iterator[Raw]:
 
 
 def _check_text_is_there(first: Block, reading: Reading) -> None:
-    """Spark leaves nulls out, but a whole file or a long start with no text at all means a wrong name."""
+    """Spark leaves nulls out, but no text in a whole file or a long start means a wrong name."""
     is_whole_file = reading.part.n_bytes == reading.file.size
     if len(first.data) >= BATCH_BYTES or is_whole_file:
         for field in reading.fields:
