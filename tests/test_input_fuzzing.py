@@ -62,7 +62,7 @@ def generators(n_rounds):
 
 @pytest.fixture
 def set_block_bytes(monkeypatch):
-    return lambda size: monkeypatch.setattr(blocks, "BATCH_BYTES", size)
+    return lambda size: monkeypatch.setattr(blocks, "BLOCK_BYTES", size)
 
 
 def random_text(rng):

@@ -44,6 +44,8 @@ def _start_lean() -> None:
     # Arrow's allocator would reserve a gigabyte at once, which a `ulimit` counts as used.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse, with no faults.
+    bytes(31 * 2**20)
     gc.set_threshold(200_000, 20, 100)  # Imports make many objects and no garbage.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -25,7 +25,9 @@ _remembering = functools.cache(functools.lru_cache(2**17, typed=True))
 """Every batch meets the same labels again."""
 
 
-def even_batches(reads: Iterable[Read], fields: Sequence[Field]) -> Iterator[tuple[Rows, int]]:
+def even_batches(
+    reads: Iterable[Read], fields: Sequence[Field], most_bytes: int
+) -> Iterator[tuple[Rows, int]]:
     """Join the reads of small files, and cut large ones."""
     held, held_kind, n_bytes, n_rows = list[Read](), None, 0, 0
     for reading, raw in reads:
@@ -33,19 +35,21 @@ def even_batches(reads: Iterable[Read], fields: Sequence[Field]) -> Iterator[tup
             continue
         kind = reading.file.format, [column.type for column in raw.columns]
         if held and kind != held_kind:
-            yield from _batches(held, fields)
+            yield from _batches(held, fields, most_bytes)
             held, n_bytes, n_rows = [], 0, 0
         held.append((reading, raw))
         held_kind, n_rows = kind, n_rows + len(raw.positions)
         n_bytes += sum(column.get_total_buffer_size() for column in raw.columns)
         if n_bytes > BATCH_BYTES // 2 or n_rows > BATCH_ROWS // 2 or reading.file.path == STDIN:
-            yield from _batches(held, fields)
+            yield from _batches(held, fields, most_bytes)
             held, n_bytes, n_rows = [], 0, 0
     if held:
-        yield from _batches(held, fields)
+        yield from _batches(held, fields, most_bytes)
 
 
-def _batches(held: list[Read], fields: Sequence[Field]) -> Iterator[tuple[Rows, int]]:
+def _batches(
+    held: list[Read], fields: Sequence[Field], most_bytes: int
+) -> Iterator[tuple[Rows, int]]:
     """`held` are of one format, and agree on their types."""
     file, raws = held[0][0].file, [raw for _, raw in held]
     columns = [
@@ -64,7 +68,7 @@ def _batches(held: list[Read], fields: Sequence[Field]) -> Iterator[tuple[Rows, 
         columns, positions, files = [c.filter(kept) for c in columns], positions[kept], files[kept]
         text_ends = _text_ends(columns, fields)
     stored_bytes = sum(raw.stored_bytes for raw in raws)
-    for cut in _cuts(text_ends):
+    for cut in _cuts(text_ends, most_bytes):
         rows = Rows({}, {}, {}, files[cut], positions[cut])
         for field, column in zip(fields, columns, strict=True):
             part = column if len(rows) == len(column) else column[cut]
@@ -131,10 +135,10 @@ def _text_ends(columns: Sequence[pa.Array], fields: Sequence[Field]) -> Ints:
     return ends
 
 
-def _cuts(ends: Ints) -> Iterator[slice]:
+def _cuts(ends: Ints, most_bytes: int) -> Iterator[slice]:
     start = 0
     while start < len(ends) - 1:
-        fitting = int(ends.searchsorted(ends[start] + 2 * BATCH_BYTES, "right")) - 1
+        fitting = int(ends.searchsorted(ends[start] + most_bytes, "right")) - 1
         stop = min(max(fitting, start + 1), start + BATCH_ROWS)
         yield slice(start, stop)
         start = stop

@@ -17,8 +17,10 @@ from streamnb.kernels.arrays import Bytes, Ints
 from streamnb.kernels.lines import find_byte
 from streamnb.sources.content import Digester, chunks_of, count_lines, open_content, wrong_encoding
 from streamnb.sources.files import STDIN
-from streamnb.sources.raw import BATCH_BYTES
 from streamnb.sources.reports import Reading
+
+BLOCK_BYTES = 6 * 2**20
+"""Each call for a block may wait for the GIL, so larger blocks keep threads busier."""
 
 _SIGNATURES = {
     b"\xff\xfe": "is UTF-16. Read it with --encoding utf-16",
@@ -80,7 +82,7 @@ def _file_blocks(reading: Reading) -> Iterator[Block]:
     with open_content(file) as (content, stored):
         offset = report.start = _go_to_first_line(content, reading, end)
         told = part.start if file.is_plain else 0
-        while offset < end and (data := content.read(min(BATCH_BYTES, end - offset))):
+        while offset < end and (data := content.read(min(BLOCK_BYTES, end - offset))):
             if not data.endswith(b"\n"):
                 begun = len(data) - data.rfind(b"\n") - 1
                 room = min(limits.DOCUMENT_BYTES - begun + 1, size - offset - len(data))
@@ -110,7 +112,7 @@ def _go_to_first_line(content: IO[bytes], reading: Reading, end: int) -> int:
     # Tasks run in any order, so a large one inside an endless line must not just pass over it.
     if end - offset > limits.DOCUMENT_BYTES // 16:
         end = min(max(end, part.start + limits.DOCUMENT_BYTES), reading.file.size)
-    while offset < end and (skipped := content.readline(min(BATCH_BYTES, end - offset))):
+    while offset < end and (skipped := content.readline(min(BLOCK_BYTES, end - offset))):
         offset += len(skipped)
         if offset - part.start >= limits.DOCUMENT_BYTES:
             raise _too_long(f"{reading.file.path}: the line at byte {part.start:,}")
@@ -132,7 +134,7 @@ def _stdin_blocks(reading: Reading) -> Iterator[Block]:
         if len(pending) - whole > limits.DOCUMENT_BYTES:
             raise _too_long(f"stdin line {reading.report.lines + 1}")
         patience = min(deadline - time.monotonic(), _LONGEST_PAUSE_SECONDS)
-        may_wait = whole < BATCH_BYTES and patience > 0
+        may_wait = whole < BLOCK_BYTES and patience > 0
         if whole and not (may_wait and select.select([descriptor], [], [], patience)[0]):
             yield Block(bytes(memoryview(pending)[:whole]), offset, 0)
             pending, offset, whole = pending[whole:], offset + whole, 0
@@ -145,7 +147,7 @@ def _arrivals(descriptor: int, encoding: str) -> Iterator[bytes]:
 
     def read() -> bytes:
         select.select([descriptor], [], [])  # A parent may have left the pipe non-blocking.
-        return os.read(descriptor, BATCH_BYTES)
+        return os.read(descriptor, BLOCK_BYTES)
 
     if encoding == "utf-8":
         yield from iter(read, b"")

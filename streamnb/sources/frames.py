@@ -89,4 +89,4 @@ def read_frame(
             yield reading, Raw([column_at(batch, path) for path in paths], positions, batch.nbytes)
             position += len(batch)
 
-    return even_batches(reads(first_row), request.fields)
+    return even_batches(reads(first_row), request.fields, request.most_text_bytes)

@@ -12,12 +12,12 @@ import pyarrow as pa
 from streamnb.errors import InputError
 from streamnb.kernels.arrays import Flags, Ints
 from streamnb.kernels.json_shapes import ODD
-from streamnb.sources.blocks import Block, line_ends, read_blocks
+from streamnb.sources.blocks import BLOCK_BYTES, Block, line_ends, read_blocks
 from streamnb.sources.columns import array_of, concatenate
 from streamnb.sources.fields import missing_field
 from streamnb.sources.json_fast import LONGEST_LINE_BYTES, Layout, shapes_of
 from streamnb.sources.json_line import BadLineError, Found, find_values, parse_line
-from streamnb.sources.raw import BATCH_BYTES, Raw
+from streamnb.sources.raw import Raw
 from streamnb.sources.reports import Reading
 from streamnb.strings import encodable
 
@@ -47,7 +47,7 @@ def read_jsonl(reading: Reading) -> Iterator[Raw]:
 def _check_text_is_there(first: Block, reading: Reading) -> None:
     """Spark leaves nulls out, but no text in a whole file or a long start means a wrong name."""
     is_whole_file = reading.part.n_bytes == reading.file.size
-    if len(first.data) >= BATCH_BYTES or is_whole_file:
+    if len(first.data) >= BLOCK_BYTES or is_whole_file:
         for field in reading.fields:
             if field.role == "text" and field.name in reading.report.absent:
                 raise missing_field(reading.file.name, field, reading.report.found)

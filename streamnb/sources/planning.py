@@ -1,5 +1,6 @@
 """Cut and group files into partitions, from their sizes alone."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -53,7 +54,7 @@ def partition_size(
 ) -> int:
     """Enough tasks to share out and to resume, but few enough to merge cheaply.
 
-    A long job gets `largest` whatever the workers, so it resumes on a cluster of another size.
+    A long job gets about `largest` with any workers, so it resumes on a cluster of another size.
     """
     if megabytes:
         return max(int(megabytes * 1e6), 1)
@@ -61,7 +62,9 @@ def partition_size(
     shared = max(
         total // max(4 * workers, 8), min(total // max(2 * workers, 4), _WORTH_A_TASK_BYTES)
     )
-    return max(min(max(shared, SMALLEST_BYTES), largest), total // _MOST_PARTITIONS)
+    if shared > largest:  # A multiple of four tasks leaves no core of a small machine idle last.
+        shared = -(-total // (4 * math.ceil(total / largest / 4)))
+    return max(shared, SMALLEST_BYTES, total // _MOST_PARTITIONS)
 
 
 def plan_partitions(slices: Iterable[Slice], size: int) -> list[Partition]:

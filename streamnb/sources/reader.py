@@ -1,11 +1,11 @@
 """Read a partition, in whatever formats, adding the fields that its paths give."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from streamnb.options.groups import InputOptions
+from streamnb.options.groups import FeatureOptions, InputOptions
 from streamnb.sources.batching import Read, even_batches
 from streamnb.sources.columns import TEXT
 from streamnb.sources.fields import Field, match_name
@@ -16,11 +16,15 @@ from streamnb.sources.raw import Raw
 from streamnb.sources.reports import Reading, SliceReport
 from streamnb.sources.rows import Rows
 
+_MOST_TEXT_BYTES = 8 * 2**20
+
 
 @dataclass(frozen=True)
 class Request:
     fields: tuple[Field, ...]
     skips_bad_rows: bool
+    most_text_bytes: int = _MOST_TEXT_BYTES
+    """In one batch, unless it is one document."""
 
     @classmethod
     def of(cls, options: InputOptions, fields: Iterable[Field]) -> "Request":
@@ -30,12 +34,20 @@ class Request:
             distinct.setdefault((field.name, field.role), field)
         return cls(tuple(distinct.values()), options.on_bad_row == "skip")
 
+    def sized_for(self, features: FeatureOptions) -> "Request":
+        """N-grams make many features of each word, so batches shrink to match."""
+        shortest, longest = features.char_ngrams or (1, 0)
+        per_word = features.ngrams + 5 * (longest - shortest + 1)
+        return replace(self, most_text_bytes=_MOST_TEXT_BYTES // per_word)
+
 
 def read_partition(
     partition: Partition, request: Request, reports: list[SliceReport]
 ) -> Iterator[tuple[Rows, int]]:
     """Each batch, with the stored bytes that it stands for. Fills `reports` on the way."""
-    return even_batches(_read_slices(partition, request, reports), request.fields)
+    return even_batches(
+        _read_slices(partition, request, reports), request.fields, request.most_text_bytes
+    )
 
 
 def _read_slices(

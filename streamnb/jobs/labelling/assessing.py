@@ -86,7 +86,9 @@ class Assessing:
         classes = self.model.table.labels
         numbers: dict[str | None, int] = {label: number for number, label in enumerate(classes)}
         names = pa.array(classes, pa.string())
-        for rows, labels in part.labelled(self.request, selection, assessed.account, *inputs):
+        for rows, labels in part.labelled(
+            self.request.sized_for(self.model.features), selection, assessed.account, *inputs
+        ):
             truth = _class_numbers(labels, numbers)
             learned = _class_numbers(self.membership.learned_as(rows), numbers)
             scored = self._score(rows, selection, truth, learned)

@@ -70,7 +70,9 @@ class Predicting:
     def batches(self, part: Part, account: Account, *inputs: Any) -> Iterator[pa.RecordBatch]:
         selection, sources = Selection.of(self.input), Sources(part.slices)
         labels = pa.array(self.model.classifier.labels, pa.string())
-        for rows in part.selected(self.request, selection, account, *inputs):
+        for rows in part.selected(
+            self.request.sized_for(self.model.features), selection, account, *inputs
+        ):
             predictions = self._predict(rows.text_columns(selection), labels)
             yield self.passed.batch(rows, sources, predictions)
 

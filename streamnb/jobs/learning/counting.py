@@ -73,7 +73,9 @@ class Counting:
 
     @property
     def request(self) -> Request:
-        return Request.of(self.input, Selection.of(self.input).fields(labelled=True))
+        return Request.of(self.input, Selection.of(self.input).fields(labelled=True)).sized_for(
+            self.features
+        )
 
     def count(self, part: Part, *inputs: Any) -> Counted:
         selection, account = Selection.of(self.input), Account()

@@ -41,7 +41,9 @@ class Sampling:
     @property
     def request(self) -> Request:
         extra = self.membership.fields() if self.membership else []
-        return Request.of(self.input, Selection.of(self.input).fields(labelled=True) + extra)
+        return Request.of(
+            self.input, Selection.of(self.input).fields(labelled=True) + extra
+        ).sized_for(self.features)
 
     def step(self, part: Part) -> Step[Sampled]:
         membership = self.membership and self.membership.within(part.slices)

@@ -87,7 +87,7 @@ class _Comparison:
     def count_hits(self, part: Part) -> Ints:
         """Each classifier's hits, then the number of documents."""
         selection, totals = Selection.of(self.input), np.zeros(len(self.classifiers) + 1, np.int64)
-        request = Request.of(self.input, selection.fields(labelled=True))
+        request = Request.of(self.input, selection.fields(labelled=True)).sized_for(self.features)
         for rows, labels in part.labelled(request, selection, Account()):
             features = extract(rows.text_columns(selection), self.features)
             truth = np.array(labels.names, object)[labels.codes]
