@@ -32,7 +32,7 @@ from streamnb.store.checkpoints import key_of
 
 T = TypeVar("T")
 
-LARGE_BYTES = 384 * 2**20
+LARGE_BYTES = 640 * 2**20
 """For tasks whose results must be merged: the fewer the better."""
 
 SMALL_BYTES = 48 * 2**20
