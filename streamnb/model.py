@@ -15,7 +15,7 @@ from streamnb.bayes.leave_out import LeaveOut
 from streamnb.bayes.lexicon import Lexicon, WordFacts
 from streamnb.bayes.prediction import predict_classes, predict_probabilities
 from streamnb.bayes.table import CountTable
-from streamnb.bayes.variants import Vocabulary
+from streamnb.bayes.vocabulary import Vocabulary
 from streamnb.errors import ModelError
 from streamnb.features.documents import Document, features_of, spellings_of
 from streamnb.options.commands import GenerateOptions, InfoOptions, WordsOptions

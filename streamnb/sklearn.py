@@ -191,10 +191,10 @@ def _count(
             raise InputError(f"X has more documents than y has labels ({n_labels:,}).")
         batch_labels = Labels(labels.names, labels.codes[start:end])
         counter.add(features, batch_labels)
-        sampler.add(features, batch_labels, learned=True)
+        sampler.add(features, batch_labels)
     if end < n_labels:
         raise InputError(f"X has fewer documents ({end:,}) than y has labels ({n_labels:,}).")
-    return counter.finish(), sampler.finish().unordered()
+    return counter.finish().unpack(), sampler.finish().unordered()
 
 
 def _names(classes: NDArray[Any]) -> list[str]:

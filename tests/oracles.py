@@ -84,7 +84,7 @@ def table_of(pairs, options=WORDS, batch_size=10_000):
     for start in range(0, len(pairs), batch_size):
         batch = pairs[start : start + batch_size]
         counter.add(features_of([text for _, text in batch], options), labels_of(batch))
-    return counter.finish()
+    return counter.finish().unpack()
 
 
 class PlainModel:

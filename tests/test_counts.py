@@ -4,12 +4,14 @@ import csv
 import random
 from collections import Counter
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import streamnb
-from streamnb.bayes import counter, sample
+from streamnb.bayes import counter, sample, spellings
 from streamnb.bayes.table import CountTable, add_tables
 from streamnb.errors import ModelError
 from streamnb.features.documents import features_of
@@ -23,7 +25,8 @@ corpora = st.lists(st.tuples(st.sampled_from(["a", "b", "B", "é", "10"]), texts
 
 def contents(table):
     labels = [table.labels[number] for number in table.class_numbers]
-    columns = table.buckets.tolist(), labels, table.occurrences.tolist(), table.documents.tolist()
+    buckets = table.keys >> 32
+    columns = buckets.tolist(), labels, table.occurrences.tolist(), table.documents.tolist()
     return list(table.classes.items()), list(zip(*columns, strict=True))
 
 
@@ -84,6 +87,68 @@ def test_counts_equal_a_plain_counter(monkeypatch, hash_bits, most_pairs):
     assert contents(table) == plain_contents(pairs, hash_bits)
 
 
+def packed_of(pairs):
+    counting = counter.Counter(24, 0)
+    counting.add(features_of([text for _, text in pairs], WORDS), labels_of(pairs))
+    return counting.finish()
+
+
+near_a_carry = st.lists(
+    st.tuples(st.sampled_from("ab"), st.sampled_from("xy"), st.sampled_from([1, 255, 256, 65_535])),
+    min_size=1,
+    max_size=3,
+).map(lambda runs: [(label, f"{word} " * times) for label, word, times in runs])
+
+
+@given(near_a_carry, near_a_carry, st.sampled_from([1, 255, 256]))
+def test_packed_counts_carry_from_digit_to_digit(first, second, copies):
+    second = second + [("b", "x")] * copies
+    a, b = packed_of(first), packed_of(second)
+    assert contents((a + b + a + b).unpack()) == plain_contents(2 * (first + second))
+
+
+def test_packed_counts_grow_to_the_largest_that_a_table_holds():
+    packed = packed_of([("a", "x x x y")])
+    for _ in range(61):
+        packed += packed
+    table = packed.unpack()
+    assert sorted(table.occurrences) == [2**61, 3 * 2**61]
+    assert table.documents.tolist() == [2**61] * 2
+
+
+@pytest.mark.parametrize("most_in_a_task", [300, 10**6])
+@pytest.mark.parametrize("is_small", [False, True])
+def test_a_task_spells_recurring_words_once_each(monkeypatch, is_small, most_in_a_task):
+    monkeypatch.setattr(spellings, "_MOST_IN_A_TASK", most_in_a_task)
+    pairs = random_corpus(4, 3000, 3, n_words=2000, longest=10)
+    counting, speller = counter.Counter(28, 0), spellings.Speller(28, is_small)
+    for start in range(0, len(pairs), 50):
+        batch = pairs[start : start + 50]
+        features = features_of([text for _, text in batch], WORDS)
+        sighted = counting.add(features, labels_of(batch), speller.milestones)
+        speller.add(features, sighted, np.zeros(len(batch), np.int64))
+    found = speller.finish()
+
+    words = found.where(found.documents > 1).words.to_pylist()
+    documents = Counter(word for _, text in pairs for word in set(text.split()))
+    recurring = {word for word, count in documents.items() if count > 1}
+    assert len(words) == len(set(words))
+    assert {word for word, _ in documents.most_common(20)} <= set(words) <= recurring
+    assert (set(words) == recurring) == (most_in_a_task > len(documents))
+
+
+def test_too_many_spellings_are_cut_to_the_commonest_even_if_most_are_equal(monkeypatch):
+    monkeypatch.setattr(spellings, "MOST_WORDS", 3)
+
+    def part(words, documents):
+        strings = pa.array(words, pa.large_string())
+        return spellings.Spellings(strings, np.array(documents), np.ones(len(words), np.int64))
+
+    both = spellings.Spellings.union([part(list("abcd"), [2] * 4), part(list("ed"), [2, 2])])
+    assert both.bounded().words.to_pylist() == ["a", "b", "d"]
+    assert both.bounded().documents.tolist() == [2, 2, 4]
+
+
 def test_counts_stay_exact_past_the_documents_that_a_stamp_can_number():
     n_documents = 2**19 + 10
     table = table_of([("a", "x x")] * n_documents, FeatureOptions(hash_bits=28), 2**16)
@@ -128,7 +193,7 @@ def sample_of(pairs, batch_size):
     sampler = sample.Sampler(24)
     for start in range(0, len(pairs), batch_size):
         batch = pairs[start : start + batch_size]
-        sampler.add(features_of([text for _, text in batch], WORDS), labels_of(batch), True)
+        sampler.add(features_of([text for _, text in batch], WORDS), labels_of(batch))
     return sampler.finish()
 
 
@@ -144,6 +209,6 @@ def test_the_tuning_sample_is_the_lowest_texts_with_all_their_copies(
 
     assert found.cutoff == sample_of(pairs, len(pairs)).cutoff < max(keys)
     expected = Counter((key, label) for key, (label, _) in zip(keys, pairs, strict=True))
-    copies = {(row["key"], row["label"]): row["copies"] for row in found.rows.to_pylist()}
+    copies = dict(zip(zip(found.keys, found.labels, strict=True), found.copies, strict=True))
     assert copies == {pair: n for pair, n in expected.items() if pair[0] < found.cutoff}
     assert len(copies) > 20

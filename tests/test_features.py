@@ -3,6 +3,7 @@
 import sys
 import unicodedata
 from collections import Counter
+from itertools import product
 
 import mmh3
 import numpy as np
@@ -17,6 +18,7 @@ from streamnb.features.extraction import Features, extract
 from streamnb.features.texts import Texts
 from streamnb.features.tokeniser import tokenise
 from streamnb.kernels import folding
+from streamnb.kernels.utf8 import are_utf8
 from streamnb.options.groups import FeatureOptions
 from tests.characters import FROZEN, build_table
 from tests.oracles import bucket_of, plain_features
@@ -41,6 +43,8 @@ pieces = st.one_of(
     st.text(AWKWARD, max_size=12),
     st.text(st.characters().filter(is_comparable), max_size=6),
     st.text("abXY  ,", max_size=150),
+    st.text("словоЯ é.", max_size=80),
+    st.text("我买书かก", max_size=30),
     st.integers(0, 140).map(lambda size: "Q" * size),
 )
 texts = st.lists(pieces, max_size=5).map("".join)
@@ -156,6 +160,37 @@ def test_bytes_that_are_not_utf8_separate_words_and_stay_in_bounds(documents, ch
     for text, features in zip(decoded, found, strict=True):
         if all(map(is_comparable, text)):
             assert Counter(features) == Counter(plain_features(text, chosen))
+
+
+near_utf8 = st.lists(
+    st.one_of(
+        st.sampled_from([b"a" * 500, "é我𠀀".encode(), "\ud7ff\ue000\U0010ffff\u0800".encode()]),
+        st.lists(st.sampled_from(b"a\x80\x8f\x90\x9f\xa0\xbf\xc1\xc2\xe0\xed\xf0\xf4\xf5")).map(
+            bytes
+        ),
+    ),
+    max_size=5,
+).map(b"".join)
+
+
+def is_decodable(string):
+    return string.decode(errors="ignore").encode() == string
+
+
+@given(near_utf8, st.integers(0, 2000))
+def test_the_utf8_check_agrees_with_python_wherever_strings_are_cut(data, cut):
+    for strings in ([data], [data[:cut], data[cut:]], [data[:-cut], b"", data[-cut:]]):
+        texts = Texts.from_arrow(pa.array([b"\xf0", *strings, b"\x80"], pa.large_binary())[1:-1])
+        assert are_utf8(*texts) == all(map(is_decodable, strings))
+
+
+@pytest.mark.parametrize("before", [0, 1, 70, 1021, 1022, 1023, 1024])
+def test_the_utf8_check_agrees_with_python_on_every_kind_of_sequence(before):
+    edges = b"a\x80\x8f\x90\x9f\xa0\xbf\xc1\xc2\xdf\xe0\xed\xef\xf0\xf4\xf5"
+    for size in range(5):
+        for sequence in product(edges if size < 4 else edges[:3] + edges[-3:], repeat=size):
+            string = b"a" * before + bytes(sequence)
+            assert are_utf8(*Texts.from_bytes([string])) == is_decodable(string), sequence
 
 
 @pytest.mark.parametrize("unit", ["!", "İ", "Ⱥ", "我", "𠀀", "©", "a ", "\U0001d160", "\ufb2c"])

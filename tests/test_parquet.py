@@ -126,13 +126,13 @@ def test_a_small_file_that_decodes_to_gigabytes_is_read_in_little_memory(
     assert peak < 300e6
 
 
-def test_one_large_row_group_is_read_about_two_megabytes_at_a_time(tmp_path):
+def test_one_large_row_group_is_read_a_few_megabytes_at_a_time(tmp_path):
     texts = pa.repeat("word " * 200, 60_000)
     options = {"use_dictionary": False, "compression": "none"}
     path = saved(tmp_path / "a.parquet", options, text=texts, label=pa.repeat("x", len(texts)))
     n_rows, peak = peak_arrow_bytes(path)
     assert n_rows == 60_000
-    assert peak < 10e6
+    assert peak < 16e6
     assert 20 < len(list(batches_of(path))) < 40
 
 

@@ -29,6 +29,11 @@ def test_small_files_share_a_partition_and_compressed_ones_are_never_cut():
     assert len(plan_partitions(slices_of([80 * MB], "{}.jsonl.gz"), 8 * MB)) == 1
 
 
+def test_files_are_cut_so_that_tasks_come_out_even():
+    partitions = plan_partitions(slices_of([100 * MB] * 3), 151 * MB)
+    assert [round(bytes_in(partition) / MB) for partition in partitions] == [151, 149]
+
+
 def test_a_huge_job_gets_larger_tasks_rather_than_ever_more():
     slices = slices_of([10**11] * 100)
     partitions = plan_partitions(slices, partition_size(slices, None, 192 * MB, 2))
@@ -41,5 +46,5 @@ def test_every_worker_gets_tasks_but_a_long_job_is_cut_alike_for_any_cluster():
         slices = slices_of([total])
         return len(plan_partitions(slices, partition_size(slices, None, 384 * MB, workers)))
 
-    assert n_tasks(4000 * MB, 16) >= 2 * 16
+    assert n_tasks(4000 * MB, 16) == 16
     assert n_tasks(10**6 * MB, 16) == n_tasks(10**6 * MB, 200)

@@ -17,7 +17,7 @@ from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
 import streamnb
 from streamnb.bayes.classifier import Classifier
 from streamnb.bayes.leave_out import Bags, Copies, LeaveOut
-from streamnb.bayes.variants import Vocabulary
+from streamnb.bayes.vocabulary import Vocabulary
 from streamnb.features.documents import features_of
 from streamnb.options.groups import COMPLEMENTS, NEED_SMOOTHING, WITHOUT_FOCUS
 from streamnb.options.settings import Settings

@@ -7,13 +7,18 @@ import numpy as np
 
 from streamnb.bayes import variants
 from streamnb.bayes.table import CountTable
+from streamnb.bayes.vocabulary import Vocabulary
 from streamnb.bayes.weights import Weights
 from streamnb.kernels.arrays import Floats, Ints, UInt32s
-from streamnb.kernels.scoring import posterior
+from streamnb.kernels.softmax import softmax
+from streamnb.kernels.vectors import LANES
 from streamnb.options.settings import Settings
 
 _MOST_SCORES = 2**17
 """Documents are scored in blocks of this many (document, class) pairs, to stay in cache."""
+
+_SHARING_DOCUMENTS = 128
+"""With many classes, this many must share each reading of the weights, if their scores fit."""
 
 
 class Posterior(NamedTuple):
@@ -25,11 +30,11 @@ class Posterior(NamedTuple):
 
     @classmethod
     def of(cls, scores: Floats, known: Ints, n_classes: int, settings: Settings) -> "Posterior":
-        probabilities, best = np.empty((len(known), n_classes)), np.empty_like(known)
-        posterior(
-            scores.ravel(), n_classes, temperatures(known, settings), probabilities.ravel(), best
-        )
-        return cls(probabilities, best, known)
+        if missing := -scores.shape[1] % LANES:
+            scores = np.pad(scores, [(0, 0), (0, missing)], constant_values=-np.inf)
+        shares, best = np.empty(scores.shape), np.empty_like(known)
+        softmax(scores.ravel(), temperatures(known, settings), shares.ravel(), best)
+        return cls(shares[:, :n_classes], best, known)
 
     def confidence(self) -> Floats:
         return self.probabilities[np.arange(len(self.best)), self.best]
@@ -41,8 +46,8 @@ def temperatures(known: Ints, settings: Settings) -> Floats:
     return np.where(known, scale * np.maximum(known, 1.0) ** power, 1.0)
 
 
-def blocks(n_documents: int, n_classes: int) -> Iterator[slice]:
-    step = max(_MOST_SCORES // n_classes, 1)
+def blocks(n_documents: int, n_classes: int, fewest: int = 1) -> Iterator[slice]:
+    step = max(_MOST_SCORES // n_classes, fewest, 1)
     for start in range(0, n_documents, step):
         yield slice(start, min(start + step, n_documents))
 
@@ -53,19 +58,19 @@ class Classifier:
     def __init__(self, table: CountTable, settings: Settings, hash_bits: int) -> None:
         self.labels, self.settings = table.labels, settings
         self.log_prior = variants.log_prior(settings.prior, table)
-        vocabulary = variants.Vocabulary.of(table, settings.min_documents)
+        vocabulary = Vocabulary.of(table, settings.min_documents)
         self._weights = Weights.lay_out(
             vocabulary,
             variants.derive_terms(vocabulary, settings),
-            variants.focus_scales(vocabulary, settings.focus),
+            settings.focus,
             variants.counts_documents(settings.variant),
             hash_bits,
         )
         self.bias = self._weights.bias[: len(self.labels)]
         self._exclusions: Weights | None = None
         if settings.alpha == 0:
-            terms, ones = variants.exclusion_terms(vocabulary), np.ones(len(vocabulary))
-            self._exclusions = Weights.lay_out(vocabulary, terms, ones, True, hash_bits)
+            terms = variants.exclusion_terms(vocabulary)
+            self._exclusions = Weights.lay_out(vocabulary, terms, 0, True, hash_bits)
 
     def scores(self, hashes: UInt32s, offsets: Ints) -> tuple[Floats, Ints]:
         """Log scores before the temperature, with padding columns, and known occurrences."""
@@ -82,5 +87,6 @@ class Classifier:
 
     def posteriors(self, hashes: UInt32s, offsets: Ints) -> Iterator[tuple[slice, Posterior]]:
         """Block by block, so that memory does not grow with documents times classes."""
-        for block in blocks(len(offsets) - 1, len(self.labels)):
+        fewest = min(_SHARING_DOCUMENTS, 16 * _MOST_SCORES // len(self.labels))
+        for block in blocks(len(offsets) - 1, len(self.labels), fewest):
             yield block, self.posterior(hashes, offsets[block.start : block.stop + 1])

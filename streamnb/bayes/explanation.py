@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.bayes.classifier import Classifier, Posterior, blocks, temperatures
-from streamnb.bayes.variants import Vocabulary, counts_documents, log_of_total
+from streamnb.bayes.variants import counts_documents, log_of_total
+from streamnb.bayes.vocabulary import Vocabulary
 from streamnb.features.extraction import Features
 from streamnb.kernels.arrays import Flags, Floats, Ints, UInt32s
 from streamnb.results import Result

@@ -1,6 +1,5 @@
 """Exact leave-one-out: score documents as a model trained without them would."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,17 +7,24 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.bayes.classifier import Posterior
-from streamnb.bayes.variants import Vocabulary, counts_documents, log_of_total, prior_weights
+from streamnb.bayes.variants import (
+    absence_sums,
+    counts_documents,
+    counts_of,
+    log_of_total,
+    prior_weights,
+)
+from streamnb.bayes.vocabulary import Vocabulary
 from streamnb.kernels import leave_out as kernels
 from streamnb.kernels.arrays import (
     Flags,
     Floats,
     Ints,
     UInt32s,
+    aligned_zeros,
     offsets_of,
     owners_of,
     run_offsets,
-    run_sums,
 )
 from streamnb.kernels.vectors import LANES
 from streamnb.options.groups import COMPLEMENTS, Variant
@@ -54,14 +60,23 @@ class Bags(NamedTuple):
         sizes = np.bincount(owners, minlength=len(offsets) - 1)
         return cls(offsets_of(sizes), words[order], np.diff(runs)[order])
 
+    @classmethod
+    def joined(cls, parts: Sequence["Bags"]) -> "Bags":
+        columns = [(np.diff(part.offsets), part.words, part.repeats) for part in parts]
+        sizes, words, repeats = map(
+            np.concatenate, zip(np.zeros((3, 0), np.int64), *columns, strict=True)
+        )
+        return cls(offsets_of(sizes), words, repeats)
+
     def part(self, block: slice) -> "Bags":
         offsets = self.offsets[block.start : block.stop + 1]
         entries = slice(offsets[0], offsets[-1])
         return Bags(offsets - offsets[0], self.words[entries], self.repeats[entries])
 
     def sums(self, values: np.ndarray) -> Floats:
-        sums = np.bincount(owners_of(self.offsets), values, len(self.offsets) - 1)
-        return sums.astype(np.float64)
+        sums, is_filled = np.zeros(len(self.offsets) - 1), np.diff(self.offsets) > 0
+        sums[is_filled] = np.add.reduceat(values, self.offsets[:-1][is_filled], dtype=np.float64)
+        return sums
 
 
 class Copies(NamedTuple):
@@ -95,15 +110,6 @@ class Absent:
         return self.sizes <= 0
 
 
-class _Totals(NamedTuple):
-    by_word: Ints
-    by_class: Floats
-
-    @classmethod
-    def of(cls, counts: Ints, vocabulary: Vocabulary) -> "_Totals":
-        return cls(run_sums(counts, vocabulary.offsets), vocabulary.class_sums(counts))
-
-
 class LeaveOut:
     """`without` takes documents out once, and `scores` then tries any settings on them."""
 
@@ -111,8 +117,8 @@ class LeaveOut:
         """`vocabulary` must have applied the `min_documents` of `settings`."""
         self.vocabulary, self._settings = vocabulary, settings
         self._sizes = vocabulary.table.class_documents
-        self._occurrences = _Totals.of(vocabulary.table.occurrences, vocabulary)
-        self._documents = _Totals.of(vocabulary.table.documents, vocabulary)
+        self._occurrences = vocabulary.class_sums(vocabulary.table.occurrences)
+        self._presences = vocabulary.class_presences
         self._absences: dict[tuple[int, bytes], Floats] = {}
 
     def without(self, bags: Bags, copies: Copies, focused: bool) -> Absent:
@@ -123,9 +129,9 @@ class LeaveOut:
             bags.words,
             *copies,
             vocabulary.offsets,
-            vocabulary.classes,
+            vocabulary.table.keys,
             vocabulary.table.documents,
-            *self._documents,
+            self._presences,
             self._sizes,
             self._settings.min_documents,
             focused,
@@ -158,8 +164,8 @@ class LeaveOut:
         """(documents, classes, focuses, alphas). Alphas must be one, or positive and small."""
         lanes = np.resize(np.array(alphas, np.float64), LANES)
         powers = np.resize(np.array(focuses, np.float64), kernels.FOCUSES)
-        favour = absent.favour[:, None]
-        scales = np.where(favour < 0, -1.0, np.abs(favour) ** powers)
+        favour = np.abs(absent.favour)
+        scales = np.copysign([favour**power for power in powers.tolist()], absent.favour)
         # With alpha 0 the log of nothing stands as 0, and `_excluded` rules classes out.
         logs = log_of_total(np.arange(kernels.LOG_TABLE_ROWS)[:, None] + lanes)
         lifts, lost = self._sum_terms(absent, variant, scales, lanes, logs)
@@ -167,7 +173,7 @@ class LeaveOut:
         bias, base = self._bias_and_base(absent, variant, lanes[: len(alphas)], lost)
         repeats = self._repeats(absent, variant)
         for focus in range(len(focuses)):
-            length = absent.bags.sums(repeats * np.maximum(scales[:, focus], 0))
+            length = absent.bags.sums(repeats * np.maximum(scales[focus], 0))
             scores[:, :, focus] += length[:, None, None] * base + bias
         if alphas[0] == 0:
             scores[self._excluded(absent)] = -np.inf
@@ -185,15 +191,13 @@ class LeaveOut:
             return bias + self._absence_sums(absent, alphas), -np.log(sizes + alphas)
         if variant == "presence":
             return bias, -np.log(sizes + 2 * alphas)
-        totals = (self._totals(variant).by_class - lost)[:, :, None]
+        totals = self._presences if counts_documents(variant) else self._occurrences
+        totals = (totals - lost)[:, :, None]
         if variant in COMPLEMENTS:
             elsewhere = totals.sum(1, keepdims=True) - totals
             bias = np.where(absent.is_gone[:, :, None], -np.inf, 0)
             return bias, log_of_total(elsewhere + alphas * n_words)
         return bias, -log_of_total(totals + alphas * n_words)
-
-    def _totals(self, variant: Variant) -> _Totals:
-        return self._documents if counts_documents(variant) else self._occurrences
 
     @staticmethod
     def _repeats(absent: Absent, variant: Variant) -> Ints:
@@ -204,7 +208,7 @@ class LeaveOut:
         self, absent: Absent, variant: Variant, scales: Floats, alphas: Floats, logs: Floats
     ) -> tuple[Floats, Floats]:
         """The summed lifts, and what each class's total loses with each document."""
-        sums = _aligned_zeros((*absent.sizes.shape, kernels.FOCUSES, LANES))
+        sums = aligned_zeros(absent.sizes.size * kernels.FOCUSES * LANES, np.float64)
         lost = np.zeros(absent.sizes.shape)
         kernels.sum_terms(
             absent.bags.offsets,
@@ -213,23 +217,22 @@ class LeaveOut:
             scales.ravel(),
             *absent.copies,
             self.vocabulary.offsets,
-            self.vocabulary.classes,
-            self.vocabulary.counts(variant),
-            self._totals(variant).by_word,
+            self.vocabulary.table.keys,
+            counts_of(self.vocabulary.table, variant),
             self._sizes,
             _FAMILIES.get(variant, kernels.MULTINOMIAL),
             alphas,
             logs.ravel(),
             np.empty(len(self._sizes), np.int64),
             lost.ravel(),
-            sums.ravel(),
+            sums,
         )
-        return sums, lost
+        return sums.reshape(*absent.sizes.shape, kernels.FOCUSES, LANES), lost
 
     def _excluded(self, absent: Absent) -> Flags:
         """Where a class lacks a word. Each word that it has lifts it by about _RULED_OUT."""
         is_kept = absent.favour >= 0
-        scales = np.repeat(np.where(is_kept, 1.0, -1.0), kernels.FOCUSES)
+        scales = np.tile(np.where(is_kept, 1.0, -1.0), kernels.FOCUSES)
         logs = np.zeros((kernels.LOG_TABLE_ROWS, LANES))
         logs[0] = -_RULED_OUT
         sums, _ = self._sum_terms(absent, "presence", scales, np.zeros(LANES), logs)
@@ -243,16 +246,8 @@ class LeaveOut:
         for count in np.unique(removed).tolist():
             key = count, alphas.tobytes()
             if key not in self._absences:
-                sizes = np.maximum(self._sizes - count, 0)[self.vocabulary.classes]
-                lacking = np.maximum(sizes - self.vocabulary.table.documents, 0)
-                terms = (np.log(lacking + alpha) - np.log(sizes + alpha) for alpha in alphas)
-                self._absences[key] = np.stack([self.vocabulary.class_sums(t) for t in terms], 1)
+                sizes = np.maximum(self._sizes - count, 0)
+                by_alpha = [absence_sums(self.vocabulary, sizes, alpha) for alpha in alphas]
+                self._absences[key] = np.stack(by_alpha, 1)
             sums[removed == count] = self._absences[key][np.nonzero(removed == count)[1]]
         return sums
-
-
-def _aligned_zeros(shape: tuple[int, ...]) -> Floats:
-    """Vectors that straddle cache lines are slow to add to."""
-    spare = np.zeros(math.prod(shape) + LANES)
-    start = -spare.ctypes.data // spare.itemsize % LANES
-    return spare[start : start - LANES].reshape(shape)

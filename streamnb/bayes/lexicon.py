@@ -7,7 +7,8 @@ import mmh3
 import numpy as np
 
 from streamnb.bayes.spellings import Spellings
-from streamnb.bayes.variants import Vocabulary, counts_documents
+from streamnb.bayes.variants import counts_documents, counts_of
+from streamnb.bayes.vocabulary import Vocabulary
 from streamnb.errors import UsageError, some
 from streamnb.kernels.arrays import Flags, Floats, Ints, run_sums
 from streamnb.options.settings import Settings
@@ -41,7 +42,7 @@ class Lexicon:
     ) -> None:
         self._vocabulary, self._table, self._alpha = vocabulary, vocabulary.table, settings.alpha
         self._mask = (1 << hash_bits) - 1
-        self._counts = vocabulary.counts(settings.variant)
+        self._counts = counts_of(self._table, settings.variant)
         if settings.variant in ("bernoulli", "presence"):
             self._sizes, self._n_outcomes = self._table.class_documents.astype(np.float64), 2
         else:

@@ -1,15 +1,15 @@
 """The tuning sample: the texts with the lowest hashes, whatever the partitioning."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from streamnb.bayes.counter import Labels
 from streamnb.features.extraction import Features
-from streamnb.features.texts import Texts
 from streamnb.kernels.arrays import (
     Flags,
     Ints,
@@ -19,152 +19,137 @@ from streamnb.kernels.arrays import (
     run_offsets,
     run_sums,
 )
+from streamnb.kernels.spans import gather_runs
 
 MOST_TEXTS = 5_000
 MOST_FEATURES = 4_000_000
 MOST_FEATURES_IN_TEXT = 100_000
-_FEW = 100
 _NO_CUTOFF = 2**63 - 1
-
-_SCHEMA = pa.schema(
-    {
-        "key": pa.int64(),
-        "label": pa.large_string(),
-        "copies": pa.int64(),
-        "learned": pa.int64(),
-        "buckets": pa.large_binary(),  # As uint32s: Arrow copies bytes far faster than lists.
-    }
-)
+_SORTED_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A row for each (text, label), sorted by the text's key.
+    """A row for each (text, label), sorted by the text's key."""
 
-    It has how many copies were read, how many of those the model has learned, and the
-    text's buckets with repeats.
-    """
-
-    rows: pa.RecordBatch
+    keys: Ints
+    labels: np.ndarray
+    copies: Ints
+    learned: Ints
+    """How many of the copies the model has learned."""
+    sizes: Ints
+    buckets: UInt32s
+    """Of one row after another, with repeats."""
     cutoff: int = _NO_CUTOFF
     """Every text read whose key is below this is here, and no other."""
 
     @classmethod
     def empty(cls) -> "Sample":
-        return cls(pa.record_batch([pa.nulls(0, field.type) for field in _SCHEMA], schema=_SCHEMA))
+        none = np.zeros(0, np.int64)
+        return cls(none, np.zeros(0, object), none, none, none, np.zeros(0, np.uint32))
 
     @classmethod
     def union(cls, parts: Sequence["Sample"]) -> "Sample":
-        rows = pa.concat_batches([cls.empty().rows, *(part.rows for part in parts)])
-        cutoff = min((part.cutoff for part in parts), default=_NO_CUTOFF)
-        keys = rows["key"].to_numpy()
-        labels = rows["label"].dictionary_encode().indices.to_numpy()
-        order = np.lexsort((labels, keys))
-        order = order[keys[order] < cutoff]
-        if not len(order):
-            return cls(cls.empty().rows, cutoff)
-        pairs = np.union1d(run_offsets(keys[order]), run_offsets(labels[order]))
-        firsts = order[pairs[:-1]]
-        texts = firsts[run_offsets(keys[firsts])[:-1]]
-        sizes = np.cumsum(np.diff(Texts.from_arrow(rows["buckets"]).offsets)[texts]) // 4
-        n_texts = min(MOST_TEXTS, int(sizes.searchsorted(MOST_FEATURES, "right")))
-        if n_texts < len(texts):
-            cutoff = int(keys[texts[n_texts]])
-        n_rows = keys[firsts].searchsorted(cutoff)
-        kept = rows.take(firsts[:n_rows])
-        for name in ("copies", "learned"):
-            totals = run_sums(rows[name].to_numpy()[order], pairs)[:n_rows]
-            kept = kept.set_column(_SCHEMA.get_field_index(name), name, pa.array(totals))
-        return cls(kept, cutoff)
+        """The parts need not be sorted, and may repeat rows."""
+        columns = zip(*(part._columns for part in (cls.empty(), *parts)), strict=True)
+        joined: list[Any] = [np.concatenate(column) for column in columns]
+        rows = cls(*joined)
+        codes = pa.array(rows.labels, pa.string()).dictionary_encode().indices.to_numpy()
+        order = np.lexsort((codes, rows.keys))
+        cutoff = min([rows._first_key_too_many(order), *(part.cutoff for part in parts)])
+        order = order[rows.keys[order] < cutoff]
+        runs = run_offsets(rows.keys[order], codes[order])
+        copies, learned = (run_sums(column[order], runs) for column in (rows.copies, rows.learned))
+        return replace(rows[order[runs[:-1]]], copies=copies, learned=learned, cutoff=cutoff)
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table, cutoff: int) -> "Sample":
+        columns = (column.combine_chunks().flatten() for column in table.columns)
+        return replace(cls(*(c.to_numpy(zero_copy_only=False) for c in columns)), cutoff=cutoff)
+
+    def to_arrow(self) -> pa.Table:
+        """One row of lists, since the columns differ in length."""
+        lists = [pa.LargeListArray.from_arrays([0, len(c)], pa.array(c)) for c in self._columns]
+        return pa.table(lists, names=list(vars(self))[: len(lists)])
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.keys)
 
-    def buckets(self) -> tuple[UInt32s, Ints]:
-        """All rows' buckets, and the offset of each row in them."""
-        return _unpacked(self.rows["buckets"])
+    def __getitem__(self, chosen: slice | Ints | Flags) -> "Sample":
+        rows = np.arange(len(self))[chosen]
+        keys, labels, copies, learned, sizes = (column[rows] for column in self._columns[:-1])
+        buckets = _gather(self.buckets, self.offsets[rows], sizes)
+        return Sample(keys, labels, copies, learned, sizes, buckets, self.cutoff)
+
+    @property
+    def offsets(self) -> Ints:
+        return offsets_of(self.sizes)
 
     def unordered(self) -> "Sample":
         """Sort each text's buckets, so that no sentence can be read back from them."""
-        buckets, offsets = self.buckets()
-        ordered = np.sort(owners_of(offsets) << 32 | buckets).astype(np.uint32)
-        packed = _packed(ordered, offsets)
-        return Sample(self.rows.set_column(len(_SCHEMA) - 1, "buckets", packed), self.cutoff)
+        buckets, offsets = self.buckets.copy(), self.offsets
+        for start, end in pairwise(run_offsets(offsets[:-1] // _SORTED_AT_ONCE).tolist()):
+            some = buckets[offsets[start] : offsets[end]]
+            some[:] = np.sort(owners_of(offsets[start : end + 1]) << 32 | some)
+        return replace(self, buckets=buckets)
+
+    @property
+    def _columns(self) -> tuple[np.ndarray, ...]:
+        return self.keys, self.labels, self.copies, self.learned, self.sizes, self.buckets
+
+    def _first_key_too_many(self, order: Ints) -> int:
+        texts = order[run_offsets(self.keys[order])[:-1]]
+        n_fitting = np.cumsum(self.sizes[texts]).searchsorted(MOST_FEATURES, "right")
+        return int(self.keys[texts[min(MOST_TEXTS, n_fitting) :]].min(initial=_NO_CUTOFF))
 
 
-def _packed(buckets: UInt32s, offsets: Ints) -> pa.Array:
-    return Texts(buckets.view(np.uint8), 4 * offsets).to_arrow().view(pa.large_binary())
-
-
-def _unpacked(packed: pa.Array) -> tuple[UInt32s, Ints]:
-    data, offsets = Texts.from_arrow(packed)
-    return data[offsets[0] : offsets[-1]].view(np.uint32), (offsets - offsets[0]) // 4
-
-
-class _Candidates(NamedTuple):
-    keys: Ints
-    labels: np.ndarray
-    learned: Flags
-    hashes: pa.Array
+def _gather(values: UInt32s, starts: Ints, sizes: Ints, mask: int = 2**32 - 1) -> UInt32s:
+    gathered = np.empty(sizes.sum(), np.uint32)
+    gather_runs(values, starts, sizes, mask, gathered)
+    return gathered
 
 
 class Sampler:
-    """Gathers the sample of one task. Most candidates are soon beaten, so they wait unbuilt."""
+    """Gathers the sample of one task."""
 
     def __init__(self, hash_bits: int) -> None:
-        self._mask = np.uint32((1 << hash_bits) - 1)
-        self._sample, self._cutoff = Sample.empty(), _NO_CUTOFF
-        self._waiting: list[_Candidates] = []
-        self._lowest_keys = np.zeros(0, np.int64)
-        self._n_unranked = self._n_features = 0
+        self._mask = (1 << hash_bits) - 1
+        self._sample, self._waiting = Sample.empty(), list[Sample]()
+        self._n_texts = self._n_features = 0
 
-    def add(self, features: Features, labels: Labels, learned: Flags | bool) -> None:
-        keys, offsets = (features.bag_keys() >> 2).view(np.int64), features.offsets
-        chosen = np.flatnonzero(keys < self._cutoff)
-        chosen = chosen[offsets[chosen + 1] - offsets[chosen] <= MOST_FEATURES_IN_TEXT]
+    def add(self, features: Features, labels: Labels, learned: Flags | None = None) -> None:
+        """With no `learned`, every document is."""
+        keys = (features.bag_keys() >> 2).view(np.int64)
+        sizes = features.offsets[1:] - features.offsets[:-1]
+        (chosen,) = ((keys < self._sample.cutoff) & (sizes <= MOST_FEATURES_IN_TEXT)).nonzero()
         if not len(chosen):
             return
-        if len(chosen) < _FEW:  # For so few, Arrow's call costs more than the copying.
-            texts = [features.hashes[offsets[doc] : offsets[doc + 1]] for doc in chosen.tolist()]
-            hashes = _packed(np.concatenate(texts), offsets_of(np.array(list(map(len, texts)))))
-        else:
-            hashes = _packed(features.hashes, offsets).take(chosen)
         names = np.array(labels.names, object)[labels.codes[chosen]]
-        is_learned = np.full(len(chosen), learned) if isinstance(learned, bool) else learned[chosen]
-        self._waiting.append(_Candidates(keys[chosen], names, is_learned, hashes))
-        self._n_unranked += 1
-        self._n_features += hashes.buffers()[2].size // 4 + 8 * len(chosen)
-        if self._n_features > 2 * MOST_FEATURES:
-            self._build()
-        elif self._n_unranked * len(chosen) > MOST_TEXTS // 4:
-            self._lower_cutoff()
+        ones, keys = np.ones(len(chosen), np.int64), keys[chosen]
+        n_learned = ones if learned is None else ones * learned[chosen]
+        if len(self._sample) and len(chosen) > MOST_TEXTS // 10:
+            new = self._count_copies(keys, names, n_learned)
+            chosen, keys, names, ones, n_learned = (
+                column[new] for column in (chosen, keys, names, ones, n_learned)
+            )
+        sizes = sizes[chosen]
+        buckets = _gather(features.hashes, features.offsets[chosen], sizes, self._mask)
+        self._waiting.append(Sample(keys, names, ones, n_learned, sizes, buckets))
+        self._n_texts += len(chosen) + 1
+        self._n_features += len(buckets)
+        if self._n_texts > MOST_TEXTS or self._n_features > MOST_FEATURES // 2:
+            self.finish()
 
     def finish(self) -> Sample:
-        self._build()
+        self._sample, self._waiting = Sample.union([self._sample, *self._waiting]), []
+        self._n_texts = self._n_features = 0
         return self._sample
 
-    def _lower_cutoff(self) -> None:
-        unranked = (waiting.keys for waiting in self._waiting[-self._n_unranked :])
-        keys = np.sort(np.concatenate([self._lowest_keys, *unranked]))
-        self._lowest_keys = keys[run_offsets(keys)[:-1]][: MOST_TEXTS + 1]
-        if len(self._lowest_keys) > MOST_TEXTS:
-            self._cutoff = min(self._cutoff, int(self._lowest_keys[-1]))
-        self._n_unranked = 0
-
-    def _build(self) -> None:
-        if not self._waiting:
-            return
-        keys, names, learned, hashes = zip(*self._waiting, strict=True)
-        kept = np.flatnonzero(np.concatenate(keys) < self._cutoff)
-        buckets, offsets = _unpacked(pa.concat_arrays(hashes).take(kept))
-        columns = [
-            np.concatenate(keys)[kept],
-            np.concatenate(names)[kept],
-            np.ones(len(kept), np.int64),
-            np.concatenate(learned)[kept].astype(np.int64),
-            _packed(buckets & self._mask, offsets),
-        ]
-        fresh = Sample(pa.record_batch(columns, schema=_SCHEMA), self._cutoff)
-        self._sample = Sample.union([self._sample, fresh])
-        self._cutoff, self._waiting = self._sample.cutoff, []
-        self._n_unranked = self._n_features = 0
+    def _count_copies(self, keys: Ints, names: np.ndarray, n_learned: Ints) -> Ints:
+        """Count those that the sample has already, which in logs may be most. Returns the rest."""
+        sample = self._sample
+        rows = sample.keys[:-1].searchsorted(keys)
+        is_copy = (sample.keys[rows] == keys) & (sample.labels[rows] == names)
+        np.add.at(sample.copies, rows[is_copy], 1)
+        np.add.at(sample.learned, rows[is_copy], n_learned[is_copy])
+        return np.flatnonzero(~is_copy)

@@ -4,16 +4,25 @@ import heapq
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol, Self, TypeVar
 
 import mmh3
 import numpy as np
 
 from streamnb import limits
 from streamnb.errors import InputError, ModelError
-from streamnb.kernels.arrays import Ints
-from streamnb.kernels.counting import CLASS_BITS, add_sorted, sum_rows
+from streamnb.kernels.arrays import Flags, Ints
+from streamnb.kernels.tables import CLASS_BITS, add_sorted, sum_rows
 
 _CLASS_MASK = (1 << CLASS_BITS) - 1
+
+
+class _Summable(Protocol):
+    def __len__(self) -> int: ...
+    def __add__(self, other: Self, /) -> Self: ...
+
+
+Table = TypeVar("Table", bound=_Summable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +56,15 @@ class CountTable:
         return sum(self.classes.values())
 
     @property
-    def buckets(self) -> Ints:
-        return self.keys >> CLASS_BITS
-
-    @property
     def class_numbers(self) -> Ints:
         return self.keys & _CLASS_MASK
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def __getitem__(self, rows: slice | Flags) -> "CountTable":
+        """Some of the rows, with all of the classes."""
+        return CountTable(self.classes, *(column[rows] for column in self._columns))
 
     def rows_of(self, buckets: Ints) -> tuple[Ints, Ints]:
         """The first row of each bucket, and the row past its last."""
@@ -78,17 +87,15 @@ class CountTable:
         return CountTable(classes, self.keys, -self.occurrences, -self.documents)
 
     def __add__(self, other: "CountTable") -> "CountTable":
-        labels = sorted({*self.classes, *other.classes})
-        check_class_count(len(labels))
-        classes = {c: self.classes.get(c, 0) + other.classes.get(c, 0) for c in labels}
+        classes = add_classes(self.classes, other.classes)
         left, right = self._renumbered(classes), other._renumbered(classes)
         if not len(left) or not len(right):
-            return (left if len(left) else right)._without_empty_classes()
+            return (left if len(left) else right).without_empty_classes()
         columns = [np.empty(len(left) + len(right), np.int64) for _ in range(3)]
         length = add_sorted(*left._columns, *right._columns, *columns)
         for column in columns:
             column.resize(length, refcheck=False)
-        return CountTable(classes, *columns)._without_empty_classes()
+        return CountTable(classes, *columns).without_empty_classes()
 
     def __sub__(self, other: "CountTable") -> "CountTable":
         rest = self + -other
@@ -101,16 +108,13 @@ class CountTable:
         return self.keys, self.occurrences, self.documents
 
     def _renumbered(self, classes: Mapping[str, int]) -> "CountTable":
-        """Both label lists are sorted, so the rows stay in order."""
         keys = self.keys
         if len(classes) != len(self.classes):
-            numbers = {label: number for number, label in enumerate(classes)}
-            moves = [numbers.get(label, old) - old for old, label in enumerate(self.labels)]
-            keys = np.array(moves, np.int64).take(self.class_numbers)
+            keys = class_moves(self.classes, classes).take(self.class_numbers)
             keys += self.keys
         return CountTable(classes, keys, self.occurrences, self.documents)
 
-    def _without_empty_classes(self) -> "CountTable":
+    def without_empty_classes(self) -> "CountTable":
         if all(self.classes.values()):
             return self
         # In a difference of tables, a class's documents may cancel while its rows do not.
@@ -127,6 +131,25 @@ def add_tables(tables: Iterable[CountTable]) -> CountTable:
         total = heapq.heappop(heap)[2] + heap[0][2]
         heapq.heapreplace(heap, (len(total), heap[0][1], total))
     return heap[0][2] if heap else CountTable.empty()
+
+
+def stack_table(stack: list[Table], table: Table) -> None:
+    """Keep a sum as tables that at least halve in size, so that each row is copied few times."""
+    while stack and 2 * len(table) > len(stack[-1]):
+        table = stack.pop() + table
+    stack.append(table)
+
+
+def add_classes(one: Mapping[str, int], other: Mapping[str, int]) -> dict[str, int]:
+    labels = sorted({*one, *other})
+    check_class_count(len(labels))
+    return {label: one.get(label, 0) + other.get(label, 0) for label in labels}
+
+
+def class_moves(before: Iterable[str], after: Iterable[str]) -> Ints:
+    """What to add to each class's number. Both lists are sorted, so rows stay in order."""
+    numbers = {label: number for number, label in enumerate(after)}
+    return np.array([numbers.get(label, old) - old for old, label in enumerate(before)], np.int64)
 
 
 class TooManyClassesError(InputError):

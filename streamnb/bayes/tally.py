@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamnb.kernels import counting
+from streamnb.kernels import counting, packing
 from streamnb.kernels.arrays import Ints, UInt64s
 
 
@@ -35,13 +35,11 @@ class Tally:
         counting.move_slots(self._slots, self._stamp_bits, larger)
         self._room, self._slots = len(self._slots) // 4, larger
 
-    def keys(self) -> UInt64s:
-        keys = np.empty(len(self) + 1, np.uint64)
-        counting.list_keys(self._slots, self._stamp_bits, keys)
-        return keys[:-1]
-
-    def counts(self, keys: UInt64s) -> tuple[Ints, Ints]:
-        """Occurrences and documents of each key."""
-        occurrences, documents = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
-        counting.read_counts(self._slots, self._stamp_bits, keys, occurrences, documents)
-        return occurrences, documents
+    def drain(self, moves: UInt64s, n_occurrences: int) -> UInt64s:
+        """Start afresh, and return the counts as sorted rows (see `kernels.packing`)."""
+        n_higher_digits = min(3 * len(self), n_occurrences // 256)
+        rows = np.empty(len(self) + n_higher_digits + 1, np.uint64)
+        rows = rows[: packing.pack_slots(self._slots, self._stamp_bits, moves, rows)]
+        rows.sort()
+        self._room = len(self._slots) // 4
+        return rows

@@ -1,12 +1,14 @@
 """A sample set against a model: its texts in the model's terms, cut to a work budget."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from streamnb.bayes.leave_out import Bags, Copies
 from streamnb.bayes.sample import Sample
-from streamnb.bayes.variants import Vocabulary
+from streamnb.bayes.vocabulary import Vocabulary
 from streamnb.kernels.arrays import Floats, Ints, owners_of, run_offsets, run_sums
 
 MOST_SCORES = 500_000
@@ -14,6 +16,8 @@ MOST_SCORES = 500_000
 
 MOST_ENTRIES = 8_000_000
 """For each document and feature, the classes that have seen the feature."""
+
+_FEATURES_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True)
@@ -31,19 +35,28 @@ class Trial:
     def of(cls, sample: Sample, vocabulary: Vocabulary) -> "Trial":
         """Rows with a label that the model lacks are passed over."""
         numbers = {label: number for number, label in enumerate(vocabulary.table.labels)}
-        truth = np.array([numbers.get(c, -1) for c in sample.rows["label"].to_pylist()], np.int64)
-        rows, truth = sample.rows.filter(truth >= 0), truth[truth >= 0]
-        cases = run_offsets(rows["key"].to_numpy())[: MOST_SCORES // len(numbers) + 1]
-        bags = Bags.of(*Sample(rows.take(cases[:-1])).buckets(), vocabulary)
-        entries = np.cumsum(bags.sums(np.diff(vocabulary.offsets)[bags.words]))
-        n_texts = int(entries.searchsorted(MOST_ENTRIES, "right"))
-        cases = cases[: n_texts + 1]
-        copies, learned = (rows[name].to_numpy()[: cases[-1]] for name in ("copies", "learned"))
-        texts, truth = owners_of(cases), truth[: cases[-1]]
+        truth = np.array([numbers.get(label, -1) for label in sample.labels], np.int64)
+        rows = np.flatnonzero(truth >= 0)
+        cases = run_offsets(sample.keys[rows])[: MOST_SCORES // len(numbers) + 1]
+        bags = Bags.joined(list(_affordable_bags(sample[rows[cases[:-1]]], vocabulary)))
+        cases = cases[: len(bags.offsets)]
+        rows, texts = rows[: cases[-1]], owners_of(cases)
+        truth, copies = truth[rows], sample.copies[rows]
         weights = copies / run_sums(copies, cases)[texts]
-        return cls(
-            bags.part(slice(0, n_texts)), Copies(cases, truth, learned), texts, truth, weights
-        )
+        return cls(bags, Copies(cases, truth, sample.learned[rows]), texts, truth, weights)
 
     def __len__(self) -> int:
         return len(self.bags.offsets) - 1
+
+
+def _affordable_bags(texts: Sample, vocabulary: Vocabulary) -> Iterator[Bags]:
+    """A few texts at a time, so that none is looked up far past the budget."""
+    budget, offsets = float(MOST_ENTRIES), texts.offsets
+    for start, end in pairwise(run_offsets(offsets[:-1] // _FEATURES_AT_ONCE).tolist()):
+        buckets = texts.buckets[offsets[start] : offsets[end]]
+        bags = Bags.of(buckets, offsets[start : end + 1], vocabulary)
+        sizes = vocabulary.offsets.take(bags.words + 1) - vocabulary.offsets.take(bags.words)
+        entries = np.cumsum(bags.sums(sizes))
+        yield bags.part(slice(0, int(entries.searchsorted(budget, "right"))))
+        if (budget := budget - entries[-1]) < 0:
+            return

@@ -12,7 +12,7 @@ from streamnb.bayes.leave_out import LeaveOut
 from streamnb.bayes.sample import Sample
 from streamnb.bayes.table import CountTable
 from streamnb.bayes.trial import Trial
-from streamnb.bayes.variants import Vocabulary
+from streamnb.bayes.vocabulary import Vocabulary
 from streamnb.kernels.arrays import Floats, Ints
 from streamnb.options.groups import COMPLEMENTS, WITHOUT_FOCUS, ScoringOptions, Variant
 from streamnb.options.settings import Settings

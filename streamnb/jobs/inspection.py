@@ -47,7 +47,7 @@ def info(options: InfoOptions) -> Info:
 
 
 def _describe(version: Version) -> Info:
-    from streamnb.bayes.variants import Vocabulary
+    from streamnb.bayes.vocabulary import Vocabulary
 
     manifest, table, recipe = version.manifest, version.table, version.recipe
     return Info(

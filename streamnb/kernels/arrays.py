@@ -15,7 +15,15 @@ Float32s: TypeAlias = NDArray[np.float32]
 Floats: TypeAlias = NDArray[np.float64]
 
 Array = TypeVar("Array")
+Number = TypeVar("Number", bound=np.generic)
 Out: TypeAlias = Annotated[Array, "written"]
+
+
+def aligned_zeros(size: int, kind: type[Number]) -> NDArray[Number]:
+    """Starting at a cache line, since vectors that straddle two are slow."""
+    spare = np.zeros(size + 64, kind)
+    start = -spare.ctypes.data % 64 // spare.itemsize
+    return spare[start : start + size]
 
 
 def offsets_of(lengths: NDArray[np.integer]) -> Ints:
@@ -30,10 +38,10 @@ def owners_of(offsets: Ints) -> Ints:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
-def run_offsets(values: NDArray[np.integer]) -> Ints:
-    """The offsets of the runs of equal values."""
-    edges = np.ones(len(values) + 1, np.bool_)
-    np.not_equal(values[1:], values[:-1], out=edges[1:-1])
+def run_offsets(*columns: NDArray[np.integer]) -> Ints:
+    """The offsets of the runs of equal rows."""
+    edges = np.ones(len(columns[0]) + 1, np.bool_)
+    edges[1:-1] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
     return np.flatnonzero(edges)
 
 

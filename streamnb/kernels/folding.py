@@ -6,9 +6,9 @@ from streamnb.kernels.arrays import Bytes, Flags, Ints, Out, UInt16s
 from streamnb.kernels.compiler import helper, kernel
 from streamnb.kernels.vectors import (
     STRIDE,
-    bytes_above,
     fold_ascii,
     load_4_bytes,
+    mask_above,
     store_4_bytes,
     trailing_zeros,
 )
@@ -28,6 +28,18 @@ BLOCK_BITS = 7
 LONGEST_MARK_RUN = 255
 _ZERO_WIDTH_JOINER = 0x8D80E2
 _INVALID = UNASSIGNED << KIND_SHIFT
+_KIND_AND_NFC = 15 << KIND_SHIFT | NEVER_NFC | MAY_COMPOSE | 255 << COMBINING_SHIFT
+
+
+@helper
+def _entry(point: int, blocks: UInt16s, table: Ints) -> int:
+    block = int64(blocks[uint64(point >> BLOCK_BITS)])
+    return table[uint64(block << BLOCK_BITS | point & (1 << BLOCK_BITS) - 1)]  # type: ignore[no-any-return]
+
+
+@helper
+def _point_of_3_bytes(raw: int) -> int:
+    return (raw & 0xF) << 12 | raw >> 2 & 0xFC0 | raw >> 16 & 0x3F
 
 
 @helper
@@ -46,7 +58,7 @@ def _character(
         point = (raw & 0x1F) << 6 | raw >> 8 & 0x3F
     elif raw & 0xC0C0F0 == 0x8080E0:
         size, least, raw = 3, 0x800, raw & 0xFFFFFF
-        point = (raw & 0xF) << 12 | raw >> 2 & 0xFC0 | raw >> 16 & 0x3F
+        point = _point_of_3_bytes(raw)
     elif raw & 0x80 == 0:
         size, least, raw = 1, 0, raw & 0xFF
         point = raw
@@ -57,8 +69,50 @@ def _character(
         return _INVALID, 0, 1
     if at + size > end or point < least or point > 0x10FFFF:
         return _INVALID, 0, 1
-    block = int64(blocks[uint64(point >> BLOCK_BITS)])
-    return table[uint64(block << BLOCK_BITS | point & (1 << BLOCK_BITS) - 1)], raw, size
+    return _entry(point, blocks, table), raw, size
+
+
+@helper
+def _plain_stretch(
+    text: Bytes, at: int, size: int, wide: int, telling: int, blocks: UInt16s, table: Ints
+) -> tuple[int, int]:
+    """How many of `size` bytes are ASCII or letters that stay as they are, and the last's entry.
+
+    `wide` has a bit for each byte beyond ASCII, and `telling` masks what matters in an entry.
+    """
+    last, past = IS_BASE, 0
+    while wide:
+        place = trailing_zeros(wide)
+        if place >= size:
+            break
+        entry, _, width = _character(text, at + place, at + size, blocks, table)
+        if entry & telling != LETTER << KIND_SHIFT:
+            size = place
+            break
+        last, past = entry, place + width
+        wide &= uint64(-2) << uint64(past - 1)
+    return size, last if past == size else IS_BASE
+
+
+@helper
+def _unspaced_run(
+    text: Bytes, previous: int, telling: int, blocks: UInt16s, table: Ints, out: Bytes
+) -> tuple[int, int]:
+    """Pair up plain, unspaced characters of three bytes, as `fold` would with more to ask.
+
+    Each writes 11 bytes from `out[1]` on. Returns how many there were, and the last.
+    """
+    most = max(min((len(text) - 1) // 3, (len(out) - 1) // 11), 0)
+    for count in range(most):
+        raw = load_4_bytes(text, 3 * count) & 0xFFFFFF
+        kind = _entry(_point_of_3_bytes(raw), blocks, table) & telling
+        if raw & 0xC0C0F0 != 0x8080E0 or kind != UNSPACED << KIND_SHIFT:
+            return count, previous
+        store_4_bytes(out, 11 * count, previous << 8 | PAIR)
+        store_4_bytes(out, 11 * count + 4, raw)
+        store_4_bytes(out, 11 * count + 8, raw)
+        previous = raw
+    return most, previous
 
 
 @kernel
@@ -80,6 +134,7 @@ def fold(
     """
     case_bit = 32 if lowercase else 0
     stop_at_punctuation = uint64(-1 if punctuation else 0)
+    telling = _KIND_AND_NFC | (0xFFFFFFFF if lowercase else 0)
     last_vector, room = len(text) - STRIDE, len(folded) - 4 * STRIDE
     folded[0] = 0
     to, flagged = 1, 0
@@ -89,17 +144,19 @@ def fold(
         previous, previous_raw, previous_size = SEPARATOR, 0, 0
         starter, combining, doubtful = 0, 0, 0
         while at < end and to <= room:
-            if text[uint64(at)] < 128 and at <= last_vector:
+            if at <= last_vector and (previous != UNSPACED or text[uint64(at)] < 128):
                 stops = fold_ascii(text, at, folded, to, case_bit) & stop_at_punctuation
-                stops |= bytes_above(text, at, 127)
-                if stops == 0 and end - at >= STRIDE:  # Kept apart so that it is predicted.
+                wide = mask_above(text, at, 127)
+                if stops | wide == 0 and end - at >= STRIDE:  # Kept apart so that it is predicted.
                     at, to = at + STRIDE, to + STRIDE
                     previous, starter, combining = SEPARATOR, IS_BASE, 0
                     continue
                 step = min(trailing_zeros(stops), end - at)
+                step, last = _plain_stretch(text, at, step, wide, telling, blocks, table)
                 if step:
                     at, to = at + step, to + step
-                    previous, starter, combining = SEPARATOR, IS_BASE, 0
+                    previous, starter, combining = SEPARATOR, last, 0
+                if step == STRIDE or at == end:
                     continue
 
             entry, raw, size = _character(text, at, end, blocks, table)
@@ -147,6 +204,12 @@ def fold(
                 previous_raw, previous_size = raw, size
                 kind = EMOJI if kind == EMOJI_TAIL else kind
             previous = kind
+            if kind == UNSPACED and size == 3:
+                rest, out = text[at : end + 1], folded[to - 1 : room]
+                count, previous_raw = _unspaced_run(rest, raw, telling, blocks, table, out)
+                if count:
+                    at, to = at + 3 * count, to + 11 * count
+                    starter, combining = _entry(_point_of_3_bytes(previous_raw), blocks, table), 0
         if to > room:
             return -1
         folded[to] = 0

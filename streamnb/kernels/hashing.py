@@ -4,10 +4,10 @@ from numba import int64, uint32, uint64
 
 from streamnb.kernels.arrays import Bytes, Ints, Out, UInt32s, UInt64s
 from streamnb.kernels.compiler import helper, kernel
-from streamnb.kernels.vectors import copy_16_bytes
+from streamnb.kernels.vectors import STRIDE, copy_16_bytes, mask_above, trailing_zeros
 
 _GROUP = 512
-HASH_SCRATCH = 9 * _GROUP
+HASH_SCRATCH = 8 * _GROUP
 
 
 @helper
@@ -52,6 +52,19 @@ def _round(
         states[i], hashes[i] = state, _finish(state, sizes[i])
 
 
+@helper
+def _keep_longer(numbers: UInt32s, states: UInt32s, sizes: UInt32s, count: int, done: int) -> int:
+    kept = uint64(0)
+    for first in range(0, count, STRIDE):
+        longer = mask_above(sizes, first, done)
+        longer &= uint64(-1) >> uint64(max(first + STRIDE - count, 0))
+        while longer:
+            i = uint64(first + trailing_zeros(longer))
+            numbers[kept], states[kept], sizes[kept] = numbers[i], states[i], sizes[i]
+            kept, longer = kept + uint64(1), longer & longer - uint64(1)
+    return int64(kept)  # type: ignore[no-any-return]
+
+
 @kernel
 def hash_spans(
     text: Bytes, edges: UInt32s, seed: int, scratch: Out[UInt32s], hashes: Out[UInt32s]
@@ -71,12 +84,7 @@ def hash_spans(
             copy_16_bytes(text, group[2 * i], blocks, 4 * i)
         _round(blocks, states, sizes, results, count, 0)
         for done in range(16, int64(longest), 16):
-            kept = uint64(0)
-            for i in range(count):
-                size = sizes[i]
-                unfinished[kept], states[kept], sizes[kept] = unfinished[i], states[i], size
-                kept += uint64(size > done)
-            count = int64(kept)
+            count = _keep_longer(unfinished, states, sizes, count, done)
             for i in range(count):
                 copy_16_bytes(text, group[uint64(2 * unfinished[i])] + done, blocks, 4 * i)
             _round(blocks, states, sizes, later, count, done)

@@ -8,15 +8,26 @@ entries `words[offsets[doc] : offsets[doc + 1]]`, each `repeats` times, and leav
 import math
 from typing import Any
 
+import numpy as np
 from numba import uint64
 
 from streamnb.kernels.arrays import Floats, Ints, Out
 from streamnb.kernels.compiler import helper, kernel
-from streamnb.kernels.vectors import LANES, lanes_of, load_lanes, store_lanes
+from streamnb.kernels.tables import class_of
+from streamnb.kernels.vectors import (
+    LANES,
+    lanes_of,
+    leading_zeros,
+    load_lanes,
+    prefetch,
+    store_lanes,
+)
 
 MULTINOMIAL, COMPLEMENT, BERNOULLI, PRESENCE = range(4)
 FOCUSES = 3
 LOG_TABLE_ROWS = 2048
+_ROUND_BITS = 10
+_ROUND_LOGS = np.log(np.arange(1 << _ROUND_BITS).clip(1))
 
 
 @helper
@@ -30,6 +41,20 @@ def _set_removed(offsets: Ints, classes: Ints, copies: Ints, doc: int, removed: 
     return total
 
 
+@helper
+def _word_total(words: Ints, i: int, rows: Ints, keys: Ints, counts: Ints) -> int:
+    """Over all classes. Also starts fetching the rows of the words that follow."""
+    prefetch(rows, words[min(i + 8, len(words) - 1)])
+    ahead = rows[words[min(i + 4, len(words) - 1)]]
+    for line in range(0, 24, 8):
+        prefetch(keys, ahead + line)
+        prefetch(counts, ahead + line)
+    total = 0
+    for row in range(rows[words[i]], rows[words[i] + 1]):
+        total += counts[uint64(row)]
+    return total
+
+
 @kernel
 def survey(
     offsets: Ints,
@@ -38,9 +63,8 @@ def survey(
     copy_classes: Ints,
     copies: Ints,
     rows: Ints,
-    classes: Ints,
+    keys: Ints,
     documents: Ints,
-    frequencies: Ints,
     class_totals: Floats,
     class_sizes: Ints,
     min_documents: int,
@@ -57,10 +81,10 @@ def survey(
             totals[column] = class_totals[column]
             n_classes += class_sizes[column] > removed[column]
         for i in range(offsets[doc], offsets[doc + 1]):
-            kept = frequencies[words[i]] - n_removed >= min_documents
+            kept = _word_total(words, i, rows, keys, documents) - n_removed >= min_documents
             favour[i], n_kept = 1.0 if kept else -1.0, n_kept + kept
             for row in range(0 if kept else rows[words[i]], 0 if kept else rows[words[i] + 1]):
-                totals[classes[row]] -= documents[row]
+                totals[class_of(keys[row])] -= documents[row]
         if not focused or n_classes < 2:
             continue
         for column in range(len(totals)):
@@ -68,15 +92,16 @@ def survey(
         for i in range(offsets[doc], offsets[doc + 1]):
             if favour[i] < 0:
                 continue
-            first, past, whole = rows[words[i]], rows[words[i] + 1], 0.0
+            first, past, whole, frequency = rows[words[i]], rows[words[i] + 1], 0.0, 0
             for row in range(first, past):
-                column = uint64(classes[uint64(row)])
+                column = class_of(keys[uint64(row)])
+                frequency += documents[uint64(row)]
                 whole += max(documents[uint64(row)] - removed[column], 0) * totals[column]
-            frequency = frequencies[words[i]] - n_removed
+            frequency -= n_removed
             floor, information, lacking = 1 / n_classes / (frequency + 1), 0.0, n_classes
             factor = frequency / (frequency + 1) / whole
             for row in range(first, past):
-                column = uint64(classes[uint64(row)])
+                column = class_of(keys[uint64(row)])
                 left = documents[uint64(row)] - removed[column]
                 if left > 0:
                     share = left * totals[column] * factor + floor
@@ -87,12 +112,16 @@ def survey(
 
 @helper
 def _log(count: int, alphas: Floats, logs: Floats) -> Any:
-    """log(count + alpha). Past the table, a series around the first alpha serves the others."""
+    """log(count + alpha). Past the table, a series around a round number near the first."""
     if count < LOG_TABLE_ROWS:
         return load_lanes(logs, max(count, 0) * LANES)
-    first = count + alphas[0]
-    step = (load_lanes(alphas, 0) - lanes_of(alphas[0])) * lanes_of(1 / first)
-    return lanes_of(math.log(first)) + step - step * step * (lanes_of(0.5) - step * lanes_of(1 / 3))
+    whole = count + int(alphas[0])
+    shift = 64 - _ROUND_BITS - leading_zeros(whole)
+    near = whole >> shift << shift
+    step = (load_lanes(alphas, 0) + lanes_of(count - near)) * lanes_of(1 / near)
+    series = lanes_of(-0.5) + step * (lanes_of(1 / 3) - step * lanes_of(0.25))
+    start = _ROUND_LOGS[uint64(whole >> shift)] + shift * math.log(2)
+    return lanes_of(start) + step + step * step * series
 
 
 @helper
@@ -112,9 +141,8 @@ def sum_terms(
     copy_classes: Ints,
     copies: Ints,
     rows: Ints,
-    classes: Ints,
+    keys: Ints,
     counts: Ints,
-    word_totals: Ints,
     class_sizes: Ints,
     family: int,
     alphas: Floats,
@@ -125,24 +153,24 @@ def sum_terms(
 ) -> None:
     """Add each word's lift (see `bayes.variants.Terms`) to `sums[doc, class, focus, alpha]`.
 
-    `scales[i, focus]` is negative for a word that is unseen without its document. What each
+    `scales[focus, i]` is negative for a word that is unseen without its document. What each
     class's total loses is added to `lost[doc, class]`. Bernoulli's lift also takes back the
     word's absence from the bias, whether or not the word stays.
     """
-    n_classes = len(class_sizes)
+    n_classes, step = len(class_sizes), len(words)
     for doc in range(len(offsets) - 1):
         n_removed = _set_removed(copy_offsets, copy_classes, copies, doc, removed)
         out, losses = sums[doc * n_classes * FOCUSES * LANES :], lost[doc * n_classes :]
         kept_repeats = 0
         for i in range(offsets[doc], offsets[doc + 1]):
             times, first, past = repeats[i], rows[words[i]], rows[words[i] + 1]
-            at, kept = FOCUSES * i, scales[FOCUSES * i] >= 0
-            weights = times * scales[at], times * scales[at + 1], times * scales[at + 2]
-            total = word_totals[words[i]] - n_removed * times
+            weights = times * scales[i], times * scales[step + i], times * scales[2 * step + i]
+            kept = scales[i] >= 0
+            total = _word_total(words, i, rows, keys, counts) - n_removed * times
             unseen = _log(total if family == COMPLEMENT else 0, alphas, logs)
             kept_repeats += times * kept
             for row in range(first, past):
-                column, count = uint64(classes[uint64(row)]), counts[uint64(row)]
+                column, count = class_of(keys[uint64(row)]), counts[uint64(row)]
                 left = count - removed[column] * times
                 if family == BERNOULLI:
                     size = class_sizes[column] - removed[column]

@@ -4,7 +4,7 @@ from numba import uint64
 
 from streamnb.kernels.arrays import Bytes, Flags, Ints, Out
 from streamnb.kernels.compiler import helper, kernel
-from streamnb.kernels.vectors import STRIDE, bytes_equal, trailing_zeros
+from streamnb.kernels.vectors import STRIDE, mask_equal, trailing_zeros
 
 _QUOTE, _NEWLINE, _RETURN, _SPACE, _TAB = b'"\n\r \t'
 
@@ -14,7 +14,7 @@ def find_byte(text: Bytes, byte: int, found: Out[Ints]) -> int:
     """List the byte's positions. Returns how many there are, even if `found` is too short."""
     count, whole = 0, len(text) - len(text) % STRIDE
     for block in range(0, whole, STRIDE):
-        bits = bytes_equal(text, block, byte)
+        bits = mask_equal(text, block, byte)
         while bits:
             if count < len(found):
                 found[count] = block + trailing_zeros(bits)

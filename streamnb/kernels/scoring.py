@@ -1,4 +1,4 @@
-"""The one scoring loop that every variant shares, and the step from scores to probabilities.
+"""The one scoring loop that every variant shares.
 
 Each stage is a short loop over a whole block of documents, so that the processor can have
 many cache misses under way at once. One loop that did it all took three times as long.
@@ -12,10 +12,24 @@ from streamnb.kernels.arrays import Float32s, Floats, Ints, Out, UInt32s, UInt64
 from streamnb.kernels.compiler import helper, kernel
 from streamnb.kernels.vectors import LANES, count_ones, lanes_of, load_lanes, prefetch, store_lanes
 
-_AHEAD = 32
-_WIDE = 128
-_TIE = 1e-6
-"""Dense weights are float32, so scores this close are equal."""
+_AHEAD = 128
+PANEL = 4 * LANES
+"""Dense weights are stored this many classes at a time, so that a panel's common rows stay in
+cache while a block of documents is summed."""
+
+
+@kernel
+def mark_buckets(buckets: Ints, index: Out[UInt64s]) -> None:
+    for bucket in buckets:
+        index[uint64(bucket >> 5)] |= uint64(1 << (bucket & 31))
+
+
+@kernel
+def add_ranks(index: Out[UInt64s]) -> None:
+    """Finish an index (see `find_rows`) whose buckets are marked."""
+    rank = 0
+    for i in range(len(index)):
+        index[i], rank = index[i] | uint64(rank << 32), rank + count_ones(index[i])
 
 
 @kernel
@@ -39,7 +53,7 @@ def find_rows(
     mask, first, one = uint64(32 * len(index) - 1), offsets[0], uint64(1)
     hashes = hashes[first : offsets[len(offsets) - 1]]
     for i in range(len(hashes)):  # For now rows count from 1, and 0 is missing.
-        prefetch(index, (hashes[uint64(min(i + 4 * _AHEAD, len(hashes) - 1))] & mask) >> uint64(5))
+        prefetch(index, (hashes[uint64(min(i + _AHEAD, len(hashes) - 1))] & mask) >> uint64(5))
         entry, bit = index[(hashes[i] & mask) >> uint64(5)], hashes[i] & uint64(31)
         rank = (entry >> uint64(32)) + uint64(count_ones(entry & (one << bit) - one))
         rows[i] = (rank + one) * (entry >> bit & one)
@@ -63,51 +77,62 @@ def find_rows(
     row_offsets[len(offsets) - 1], missing_offsets[len(offsets) - 1] = n_rows, n_missing
 
 
-@helper
-def _add_rows(dense: Float32s, rows: UInt32s, first: int, past: int, scores: Floats) -> None:
-    width, column, last = len(scores), 0, len(rows) - 1
-    while column + 3 * LANES <= width:
-        left, middle, right = lanes_of(0), lanes_of(0), lanes_of(0)
-        for i in range(first, past):
-            ahead = rows[uint64(min(i + _AHEAD, last))] * width + column
-            prefetch(dense, ahead)
-            prefetch(dense, ahead + 3 * LANES - 1)
-            at = rows[uint64(i)] * width + column
-            left += load_lanes(dense, at)
-            middle += load_lanes(dense, at + LANES)
-            right += load_lanes(dense, at + 2 * LANES)
-        for total in (left, middle, right):
-            store_lanes(scores, column, load_lanes(scores, column) + total)
-            column += LANES
-    for rest in range(column, width, LANES):
-        total = load_lanes(scores, rest)
-        for i in range(first, past):
-            prefetch(dense, rows[uint64(min(i + _AHEAD, last))] * width + rest)
-            total += load_lanes(dense, rows[uint64(i)] * width + rest)
-        store_lanes(scores, rest, total)
+@kernel
+def fold_repeats(
+    rows: Out[UInt32s], offsets: Out[Ints], places: Out[UInt32s], times: Out[Floats]
+) -> None:
+    """List a row once in each document, with how often it was there. `places` may hold anything."""
+    count, past = 0, 0
+    for doc in range(len(offsets) - 1):
+        first, past, start = past, offsets[doc + 1], count
+        for row in rows[first:past]:
+            place = places[row]
+            if start <= place < count and rows[place] == row:
+                times[place] += 1
+            else:
+                rows[count], times[count], places[row], count = row, 1, count, count + 1
+        offsets[doc + 1] = count
 
 
 @helper
-def _add_wide_rows(dense: Float32s, rows: UInt32s, first: int, past: int, scores: Floats) -> None:
-    """A few rows at a time from end to end, so that the processor follows each as a stream."""
-    width = len(scores)
-    for start in range(first, past - 3, 4):
-        a, b = rows[start] * width, rows[start + 1] * width
-        c, d = rows[start + 2] * width, rows[start + 3] * width
+def _add_panel(
+    panel: Float32s,
+    width: int,
+    rows: UInt32s,
+    offsets: Ints,
+    times: Floats,
+    stride: int,
+    scores: Floats,
+) -> None:
+    last = offsets[len(offsets) - 1] - 1
+    for doc in range(len(offsets) - 1):
         for column in range(0, width, LANES):
-            total = load_lanes(dense, a + column) + load_lanes(dense, b + column)
-            total += load_lanes(dense, c + column) + load_lanes(dense, d + column)
-            store_lanes(scores, column, load_lanes(scores, column) + total)
-    for i in range(past - (past - first) % 4, past):
-        for column in range(0, width, LANES):
-            total = load_lanes(dense, rows[i] * width + column)
-            store_lanes(scores, column, load_lanes(scores, column) + total)
+            prefetch(scores, (doc + 2) * stride + column)
+        a, b, c, d = lanes_of(0), lanes_of(0), lanes_of(0), lanes_of(0)
+        for i in range(offsets[doc], offsets[doc + 1]):
+            ahead, at = rows[uint64(min(i + _AHEAD, last))] * width, rows[uint64(i)] * width
+            prefetch(panel, ahead)
+            factor = lanes_of(times[uint64(i)])
+            a += factor * load_lanes(panel, at)
+            if width > LANES:
+                b += factor * load_lanes(panel, at + LANES)
+            if width > 2 * LANES:
+                prefetch(panel, ahead + width - 1)
+                c += factor * load_lanes(panel, at + 2 * LANES)
+            if width > 3 * LANES:
+                d += factor * load_lanes(panel, at + 3 * LANES)
+        at = doc * stride
+        for total in (a, b, c, d):
+            if at < doc * stride + width:
+                store_lanes(scores, at, load_lanes(scores, at) + total)
+            at += LANES
 
 
 @kernel
 def score(
     dense_rows: UInt32s,
     dense_offsets: Ints,
+    times: Floats,
     sparse_rows: UInt32s,
     sparse_offsets: Ints,
     bias: Floats,
@@ -121,8 +146,8 @@ def score(
 ) -> None:
     """Fill each document's scores, `len(bias)` wide.
 
-    A bucket that many classes have is a row of `dense`. Any other adds its scale times
-    `base`, and its few entries of `lifts`.
+    A bucket that many classes have is a row of `dense`, added so many `times`. Any other adds
+    its scale times `base`, and its few entries of `lifts`.
     """
     width, last = len(bias), sparse_offsets[len(sparse_offsets) - 1] - 1
     for doc in range(len(dense_offsets) - 1):
@@ -140,14 +165,13 @@ def score(
         for column in range(0, width, LANES):
             start = load_lanes(bias, column) + lanes_of(scale) * load_lanes(base, column)
             store_lanes(out, column, start)
-        if width > _WIDE:
-            _add_wide_rows(dense, dense_rows, dense_offsets[doc], dense_offsets[doc + 1], out)
-        else:
-            _add_rows(dense, dense_rows, dense_offsets[doc], dense_offsets[doc + 1], out)
         for i in range(sparse_offsets[doc], sparse_offsets[doc + 1]):
             row = uint64(sparse_rows[uint64(i)])
             for entry in range(uint64(entry_offsets[row]), uint64(entry_offsets[row + uint64(1)])):
                 out[classes[entry]] += lifts[entry]
+    for first in range(0, width, PANEL):
+        panel, n_columns = dense[first * (len(dense) // width) :], min(PANEL, width - first)
+        _add_panel(panel, n_columns, dense_rows, dense_offsets, times, width, scores[first:])
 
 
 @kernel
@@ -159,10 +183,12 @@ def fill_dense(
     scales: Floats,
     base: Floats,
     centre: bool,
+    first_row: int,
     row: Out[Floats],
     dense: Out[Float32s],
 ) -> None:
     """Spell out the chosen buckets' weights; with `centre`, less their largest."""
+    n_rows = len(dense) // len(base)
     for number in range(len(chosen)):
         bucket = chosen[number]
         for column in range(len(base)):
@@ -171,34 +197,9 @@ def fill_dense(
         for entry in range(offsets[bucket], offsets[bucket + 1]):
             row[uint64(classes[entry])] += values[entry]
             largest = max(largest, row[uint64(classes[entry])])
-        out, origin, scale = dense[number * len(base) :], largest if centre else 0.0, scales[bucket]
-        for column in range(len(base)):
-            out[column] = scale * (row[column] - origin)
-
-
-@kernel
-def posterior(
-    scores: Floats,
-    n_classes: int,
-    temperatures: Floats,
-    probabilities: Out[Floats],
-    best: Out[Ints],
-) -> None:
-    """Softmax of each row's first `n_classes` scores. `best` is -1 if all are ruled out."""
-    width = len(scores) // max(len(best), 1)
-    for doc in range(len(best)):
-        row = scores[doc * width : doc * width + n_classes]
-        out = probabilities[doc * n_classes : (doc + 1) * n_classes]
-        top, total, winner = -math.inf, 0.0, -1
-        for column in range(n_classes):
-            top = max(top, row[column])
-        sharpness = 1 / temperatures[doc]
-        for column in range(n_classes - 1, -1, -1):
-            gap = row[column] - top
-            winner = column if gap > -_TIE else winner
-            out[column] = math.exp(gap * sharpness) if gap * sharpness > -700 else 0.0
-            total += out[column]
-        share = 1 / max(total, 1.0)
-        for column in range(n_classes):
-            out[column] *= share
-        best[doc] = winner
+        origin, scale = largest if centre else 0.0, scales[bucket]
+        for first in range(0, len(base), PANEL):
+            values_in_panel = row[first : first + PANEL]
+            out = dense[first * n_rows + (first_row + number) * len(values_in_panel) :]
+            for column in range(len(values_in_panel)):
+                out[column] = scale * (values_in_panel[column] - origin)

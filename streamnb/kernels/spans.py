@@ -3,15 +3,20 @@
 Feature i is `text[edges[2 * i] : edges[2 * i + 1]]`.
 """
 
+import numpy as np
 from numba import int64, uint64
 
 from streamnb.kernels.arrays import Bytes, Ints, Out, UInt32s, UInt64s
 from streamnb.kernels.compiler import helper, kernel
 from streamnb.kernels.folding import PAIR
-from streamnb.kernels.vectors import STRIDE, bytes_above, copy_16_bytes, count_ones, trailing_zeros
+from streamnb.kernels.vectors import STRIDE, add_to_8_bytes, copy_16_bytes, count_ones, mask_above
 
-EDGE_SLACK = 32
+EDGE_SLACK = 8
 """Entries that `list_edges` may write past the last."""
+
+_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
+_SET_BITS = np.argsort(-_BITS, kind="stable").astype(np.uint8).ravel()
+"""Eight entries for each byte, starting with the places of its set bits."""
 
 
 @kernel
@@ -19,7 +24,7 @@ def mark_edges(folded: Bytes, folded_offsets: Ints, marks: Out[UInt64s], offsets
     """Set a bit wherever a word starts or ends; fill each document's offset, in words."""
     carry, total, doc = uint64(0), 0, 0
     for block in range(len(marks)):
-        inside = bytes_above(folded, block * STRIDE, PAIR)
+        inside = mask_above(folded, block * STRIDE, PAIR)
         edges = inside ^ (inside << uint64(1) | carry)
         marks[block], carry = edges, inside >> uint64(63)
         while doc < len(offsets) and folded_offsets[doc] < (block + 1) * STRIDE:
@@ -31,17 +36,14 @@ def mark_edges(folded: Bytes, folded_offsets: Ints, marks: Out[UInt64s], offsets
 
 
 @kernel
-def list_edges(marks: UInt64s, edges: Out[UInt32s]) -> None:
-    """Turn the bits into positions. Writing a fixed number at a time spares a branch."""
+def list_edges(marks: Bytes, edges: Out[UInt32s]) -> None:
+    """Turn the bits into positions. Writing eight for every byte spares a branch."""
     total = 0
-    for block in range(len(marks)):
-        bits, to = marks[block], total
-        total += count_ones(bits)
-        while bits:
-            for ahead in range(EDGE_SLACK):
-                edges[uint64(to + ahead)] = block * STRIDE + trailing_zeros(bits)
-                bits &= bits - uint64(1)
-            to += EDGE_SLACK
+    for block in range(0, len(marks), 8):
+        for place in range(8):
+            bits = marks[uint64(block + place)]
+            add_to_8_bytes(_SET_BITS, 8 * bits, edges, total, 8 * (block + place))
+            total += count_ones(bits)
 
 
 @helper
@@ -123,3 +125,14 @@ def gather_spans(text: Bytes, edges: UInt32s, out: Out[Bytes]) -> None:
     to = 0
     for span in range(len(edges) // 2):
         to = _copy(text, int64(edges[2 * span]), int64(edges[2 * span + 1]), out, to)
+
+
+@kernel
+def gather_runs(values: UInt32s, starts: Ints, sizes: Ints, mask: int, out: Out[UInt32s]) -> None:
+    """Copy runs of values one after another, keeping the bits in `mask`."""
+    to = 0
+    for run in range(len(starts)):
+        source, target = values[starts[run] :], out[to:]
+        for i in range(sizes[run]):
+            target[i] = source[i] & mask
+        to += sizes[run]

@@ -80,9 +80,21 @@ class _Emitter:
         above_low = self.ir.sub(text, _BYTES([low] * STRIDE))
         return self.ir.icmp_unsigned("<=", above_low, _BYTES([high - low] * STRIDE))
 
+    def larger(self, one: Any, other: Any) -> Any:
+        return self.ir.select(self.ir.fcmp_ordered(">", one, other), one, other)
+
+    def reduce(self, combine: Callable[[Any, Any], Any]) -> Any:
+        lanes = self.values[0]
+        for distance in (4, 2, 1):
+            partners = ir.VectorType(_I32, LANES)([lane ^ distance for lane in range(LANES)])
+            lanes = combine(lanes, self.ir.shuffle_vector(lanes, lanes, partners))
+        return self.ir.extract_element(lanes, _I32(0))
+
     def compare(self, relation: str) -> Any:
-        byte = self.spread(self.number(2, types.uint8), _BYTES)
-        matches = self.ir.icmp_unsigned(relation, self.load(0, _BYTES, STRIDE), byte)
+        element = self.types[0].dtype
+        vector = ir.VectorType(ir.IntType(element.bitwidth), STRIDE)
+        value = self.spread(self.number(2, element), vector)
+        matches = self.ir.icmp_unsigned(relation, self.load(0, vector, STRIDE), value)
         return self.ir.bitcast(matches, _I64)
 
 
@@ -103,26 +115,27 @@ def _instruction(result: Any) -> Callable[[Callable[[_Emitter], Any]], Any]:
 
 
 @_instruction(types.uint64)
-def bytes_equal(call: _Emitter) -> Any:
-    """(text, at, byte): a bit for each of the next 64 bytes that equals `byte`."""
+def mask_equal(call: _Emitter) -> Any:
+    """(array, at, value): a bit for each of the next 64 elements that equals `value`."""
     return call.compare("==")
 
 
 @_instruction(types.uint64)
-def bytes_above(call: _Emitter) -> Any:
-    """(text, at, byte): a bit for each of the next 64 bytes that is above `byte`."""
+def mask_above(call: _Emitter) -> Any:
+    """(array, at, value): a bit for each of the next 64 elements that is above `value`."""
     return call.compare(">")
 
 
 @_instruction(types.uint64)
 def fold_ascii(call: _Emitter) -> Any:
-    """(text, at, out, to, case_bit): copy 64 bytes, zeroing all but ASCII word characters.
+    """(text, at, out, to, case_bit): copy 64 bytes, zeroing the ASCII that is in no word.
 
     `case_bit` is set in letters. Returns a bit for each visible character that was zeroed.
     """
     build, text = call.ir, call.load(0, _BYTES, STRIDE)
     letter = call.between(build.or_(text, _BYTES([32] * STRIDE)), ord("a"), ord("z"))
     other = build.or_(call.between(text, ord("0"), ord("9")), call.between(text, 95, 95))
+    other = build.or_(other, call.between(text, 128, 255))
     cased = build.or_(text, call.spread(call.number(4, types.uint8), _BYTES))
     call.store(2, build.select(letter, cased, build.select(other, text, _BYTES(None))), STRIDE)
     visible = call.between(text, ord("!"), ord("~"))
@@ -134,6 +147,14 @@ def copy_16_bytes(call: _Emitter) -> None:
     """(source, at, target, to): `source` holds bytes, `target` any whole number of them."""
     chunk = call.load(0, ir.VectorType(_I8, 16), 16)
     call.store(2, chunk, 128 // call.types[2].dtype.bitwidth)
+
+
+@_instruction(types.none)
+def add_to_8_bytes(call: _Emitter) -> None:
+    """(source, at, uint32s, to, addend): widen eight bytes, and store each plus `addend`."""
+    wide = ir.VectorType(_I32, 8)
+    values = call.ir.zext(call.load(0, ir.VectorType(_I8, 8), 8), wide)
+    call.store(2, call.ir.add(values, call.spread(call.number(4, types.uint32), wide)), 8)
 
 
 @_instruction(types.int64)
@@ -169,6 +190,12 @@ def trailing_zeros(call: _Emitter) -> Any:
     return call.ir.cttz(call.number(0, types.uint64), ir.IntType(1)(0))
 
 
+@_instruction(types.int64)
+def leading_zeros(call: _Emitter) -> Any:
+    """(bits): 64 if none is set."""
+    return call.ir.ctlz(call.number(0, types.uint64), ir.IntType(1)(0))
+
+
 @_instruction(_lanes)
 def lanes_of(call: _Emitter) -> Any:
     """(value): in every lane."""
@@ -187,3 +214,34 @@ def load_lanes(call: _Emitter) -> Any:
 def store_lanes(call: _Emitter) -> None:
     """(float64s, at, lanes)"""
     call.store(0, call.values[2], LANES)
+
+
+@_instruction(_lanes)
+def larger_lanes(call: _Emitter) -> Any:
+    """(lanes, others): `others` where either is NaN."""
+    return call.larger(*call.values)
+
+
+@_instruction(types.float64)
+def largest_lane(call: _Emitter) -> Any:
+    """(lanes)"""
+    return call.reduce(call.larger)
+
+
+@_instruction(types.float64)
+def sum_lanes(call: _Emitter) -> Any:
+    """(lanes)"""
+    return call.reduce(call.ir.fadd)
+
+
+@_instruction(types.uint64)
+def lanes_above(call: _Emitter) -> Any:
+    """(lanes, others): a bit for each lane that is above the other."""
+    return call.ir.zext(call.ir.bitcast(call.ir.fcmp_ordered(">", *call.values), _I8), _I64)
+
+
+@_instruction(_lanes)
+def low_bits_to_exponent(call: _Emitter) -> Any:
+    """(lanes): the floats whose sign and exponent are the low 12 bits of these."""
+    bits = call.ir.bitcast(call.values[0], ir.VectorType(_I64, LANES))
+    return call.ir.bitcast(call.ir.shl(bits, bits.type([52] * LANES)), _DOUBLES)

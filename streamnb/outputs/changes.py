@@ -169,7 +169,7 @@ def _match(before: pa.Table, after: pa.Table) -> tuple[Ints, Ints]:
     order = order[files[order] != _UNMATCHED]
     if not len(order):
         return order, order
-    runs = np.union1d(run_offsets(files[order]), run_offsets(places[order]))
+    runs = run_offsets(files[order], places[order])
     owners, is_old = owners_of(runs), order < len(before)
     n_old = np.bincount(owners, is_old).astype(np.int64)[owners]
     # The sort is stable, so within a run the old rows come first.

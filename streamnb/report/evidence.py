@@ -10,7 +10,7 @@ from streamnb.bayes.classifier import Classifier
 from streamnb.bayes.counter import Counter, Labels
 from streamnb.bayes.explanation import Explanation, explain_features
 from streamnb.bayes.table import CountTable
-from streamnb.bayes.variants import Vocabulary
+from streamnb.bayes.vocabulary import Vocabulary
 from streamnb.features.documents import features_of
 from streamnb.features.extraction import Features
 from streamnb.model import Model
@@ -61,13 +61,12 @@ def _without(
     counter = Counter(model.features.hash_bits, expected_bytes=0)
     for label, features in documents:
         counter.add(features, Labels([label], np.zeros(1, np.int64)))
-    own = counter.finish()
+    own = counter.finish().unpack()
     # Every class stays, even one that had no other document.
     classes = dict.fromkeys(own.classes, 0)
     rest = model.table + CountTable(classes, own.keys, -own.occurrences, -own.documents)
     # An excerpt may end in half a word, which was never counted.
-    kept = (rest.documents > 0) & (rest.occurrences > 0)
-    table = CountTable(rest.classes, rest.keys[kept], rest.occurrences[kept], rest.documents[kept])
+    table = rest[(rest.documents > 0) & (rest.occurrences > 0)]
     return (
         Classifier(table, model.settings, model.features.hash_bits),
         Vocabulary.of(table, model.settings.min_documents),

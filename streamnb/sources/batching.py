@@ -10,6 +10,7 @@ from streamnb import limits
 from streamnb.errors import InputError, reason
 from streamnb.features.texts import Texts
 from streamnb.kernels.arrays import Ints
+from streamnb.kernels.utf8 import are_utf8
 from streamnb.sources.columns import TEXT, as_role
 from streamnb.sources.fields import Field
 from streamnb.sources.files import STDIN, InputFile
@@ -113,9 +114,7 @@ def _faults(
 
 def _is_valid(column: pa.Array) -> bool:
     if column.type == TEXT:
-        data, offsets = Texts.from_arrow(column)
-        if data[offsets[0] : offsets[-1]].max(initial=0) < 128:
-            return True
+        return are_utf8(*Texts.from_arrow(column))
     try:
         column.validate(full=True)
     except pa.ArrowInvalid:

@@ -20,7 +20,7 @@ _READ_AT_ONCE_BYTES = 4 * 2**20
 _FIRST_BATCH_BYTES = 128 * 2**20
 _GROWTH = 16
 _MOST_BATCH_ROWS = 4096
-"""Long documents may follow short ones without warning."""
+"""Long documents may follow short ones without warning. A small row group cannot hold many."""
 
 
 def read_parquet(reading: Reading) -> Iterator[Raw]:
@@ -73,17 +73,35 @@ def _read_groups(file: pq.ParquetFile, reading: Reading) -> Iterator[Raw]:
         return
     names = list({".".join(path) for path in paths if path})
     for group in groups:
-        first_size = _safe_batch_rows(file.metadata.row_group(group))
-        for batch in file.iter_batches(first_size, [group], names, use_threads=False):
-            size, columns = len(batch), [plain(column_at(batch, path)) for path in paths]
+        for columns in _read_group(file, group, names, paths):
+            size = len(columns[0])
             reading.report.rows += size
             yield Raw(
                 columns, np.arange(position, position + size), reading.part.n_bytes * size // n_rows
             )
             position += size
-            n_bytes = sum(column.get_total_buffer_size() for column in columns)
-            fitting = size * BATCH_BYTES // (n_bytes + 1)
-            file.reader.set_batch_size(max(min(fitting, _GROWTH * size, _MOST_BATCH_ROWS), 1))
+
+
+def _read_group(
+    file: pq.ParquetFile, group: int, names: list[str], paths: list[list[str] | None]
+) -> Iterator[list[pa.Array]]:
+    sizes = file.metadata.row_group(group)
+    first_size = _safe_batch_rows(sizes)
+    if first_size >= sizes.num_rows:  # In one call, since each hands the GIL back and forth.
+        for batch in file.read_row_group(group, names, use_threads=False).to_batches():
+            yield [_expanded(column_at(batch, path)) for path in paths]
+        return
+    most = _MOST_BATCH_ROWS * (4 if sizes.total_byte_size <= _FIRST_BATCH_BYTES // 2 else 1)
+    for batch in file.iter_batches(first_size, [group], names, use_threads=False):
+        yield (columns := [_expanded(column_at(batch, path)) for path in paths])
+        n_bytes = sum(column.get_total_buffer_size() for column in columns)
+        fitting = len(batch) * BATCH_BYTES // (n_bytes + 1)
+        file.reader.set_batch_size(max(min(fitting, _GROWTH * len(batch), most), 1))
+
+
+def _expanded(column: pa.Array) -> pa.Array:
+    """A dictionary would hide how large its rows are."""
+    return plain(column) if isinstance(column, pa.DictionaryArray) else column
 
 
 def _safe_batch_rows(group: pq.RowGroupMetaData) -> int:

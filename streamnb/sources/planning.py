@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from streamnb.sources.files import InputFile
 
@@ -59,9 +60,9 @@ def partition_size(
     if megabytes:
         return max(int(megabytes * 1e6), 1)
     total = sum(part.cost for part in slices)
-    shared = max(
-        total // max(4 * workers, 8), min(total // max(2 * workers, 4), _WORTH_A_TASK_BYTES)
-    )
+    workers = max(workers, 2)
+    tasks_each = min(max(round(total / workers / _WORTH_A_TASK_BYTES), 1), 4)
+    shared = -(-total // (workers * tasks_each))
     if shared > largest:  # A multiple of four tasks leaves no core of a small machine idle last.
         shared = -(-total // (4 * math.ceil(total / largest / 4)))
     return max(shared, SMALLEST_BYTES, total // _MOST_PARTITIONS)
@@ -72,19 +73,22 @@ def plan_partitions(slices: Iterable[Slice], size: int) -> list[Partition]:
     partitions: dict[int, list[Slice]] = defaultdict(list)
     before = 0
     for whole in slices:
-        for part in _cut(whole, size):
+        for part in _cut(whole, before, size):
             # Placing each by its middle keeps errors from adding up to one short last task.
-            partitions[(before + part.cost // 2) // size].append(part)
-            before += part.cost
+            middle = part.start - whole.start + part.n_bytes // 2
+            offset = whole.cost // 2 if part is whole else middle
+            partitions[(before + offset) // size].append(part)
+        before += whole.cost
     return [tuple(partition) for partition in partitions.values()]
 
 
-def _cut(whole: Slice, size: int) -> list[Slice]:
-    n_parts = round(whole.n_bytes / size)
-    if n_parts < 2 or not whole.file.is_splittable:
+def _cut(whole: Slice, before: int, size: int) -> list[Slice]:
+    """Wherever a partition ends inside it, unless that is near one of its own ends."""
+    margin = size // 8 + 1
+    inner = range(margin + -(before + margin) % size, whole.n_bytes - margin, size)
+    if not inner or not whole.file.is_splittable:
         return [whole]
-    edges = [whole.start + whole.n_bytes * part // n_parts for part in range(n_parts + 1)]
     return [
-        replace(whole, start=edges[part], end=edges[part + 1], starts_line=not part)
-        for part in range(n_parts)
+        replace(whole, start=whole.start + start, end=whole.start + end, starts_line=not start)
+        for start, end in pairwise([0, *inner, whole.n_bytes])
     ]

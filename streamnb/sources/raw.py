@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from streamnb.kernels.arrays import Ints
 from streamnb.sources.fields import match_name
 
-BATCH_BYTES = 2 * 2**20
-"""Small enough for a batch's features to stay in cache."""
+BATCH_BYTES = 4 * 2**20
+"""Smaller batches spend more time in Python, and larger ones only take more memory."""
 
 BATCH_ROWS = 2**15
 

@@ -12,7 +12,7 @@ from streamnb.sources.fields import Field, match_name
 from streamnb.sources.files import path_values
 from streamnb.sources.labels import untyped_label
 from streamnb.sources.planning import Partition
-from streamnb.sources.raw import Raw
+from streamnb.sources.raw import BATCH_BYTES, Raw
 from streamnb.sources.reports import Reading, SliceReport
 from streamnb.sources.rows import Rows
 
@@ -38,7 +38,7 @@ class Request:
         """N-grams make many features of each word, so batches shrink to match."""
         shortest, longest = features.char_ngrams or (1, 0)
         per_word = features.ngrams + 5 * (longest - shortest + 1)
-        return replace(self, most_text_bytes=_MOST_TEXT_BYTES // per_word)
+        return replace(self, most_text_bytes=BATCH_BYTES // per_word) if per_word > 1 else self
 
 
 def read_partition(

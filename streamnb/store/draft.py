@@ -207,14 +207,14 @@ class Draft:
         return layer.model_copy(update={"file": self.adopt(layer.file, source)})
 
     def _add_term(self, layer: Layer, table: "CountTable") -> None:
+        from streamnb.bayes.table import stack_table
+
         opposite = layer.model_copy(update={"sign": -layer.sign})
         if layer.sign < 0 and opposite in self.layers:
             self.layers.remove(opposite)
         else:
             self.layers.append(layer)
-        self._terms.append(table)
-        while len(self._terms) > 1 and 2 * len(self._terms[-1]) > len(self._terms[-2]):
-            self._terms.append(self._terms.pop() + self._terms.pop())
+        stack_table(self._terms, table)
 
     def _store(self, folder: str, encode: Callable[[], bytes]) -> str:
         if self.dry_run:

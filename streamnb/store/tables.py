@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from streamnb.bayes.spellings import Spellings
 from streamnb.bayes.table import CountTable
-from streamnb.kernels.counting import CLASS_BITS
+from streamnb.kernels.tables import CLASS_BITS
 from streamnb.store.records import FORMAT_VERSION
 
 _GROUP_ROWS = 2**20

@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 _FILES_IN_A_TASK = 100
 _BYTES_IN_A_TASK = 64 * 2**20
+_SMALL_FILE_BYTES = 2**18
+"""Threads that read smaller files only take the GIL from each other."""
 
 
 @dataclass
@@ -214,8 +216,8 @@ def run_for_files(
 ) -> list[T]:
     """Make one call for each file; as tasks, unless the work is too little to be worth it."""
     costs = [file.size * reads_whole for file in files]
-    is_quick = sum(costs) < _BYTES_IN_A_TASK and all(locations.is_local(f.path) for f in files)
-    if is_quick or len(files) == 1:
+    is_little = sum(costs) < max(_BYTES_IN_A_TASK, _SMALL_FILE_BYTES * len(files))
+    if len(files) == 1 or (is_little and all(locations.is_local(file.path) for file in files)):
         return _call_all(calls)
     steps, start, n_bytes = [], 0, 0
     for end, cost in enumerate(costs, 1):

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from streamnb.bayes.counter import Counter
+from streamnb.bayes.packed import PackedTable
 from streamnb.bayes.sample import Sample, Sampler
 from streamnb.bayes.spellings import Speller, Spellings
-from streamnb.bayes.table import CountTable, add_tables
+from streamnb.bayes.table import CountTable
 from streamnb.execution.steps import Step
 from streamnb.features.extraction import extract
 from streamnb.jobs.reading.parts import Account, Part
@@ -26,37 +27,36 @@ _SMALL_TASK_BYTES = 16 * 2**20
 
 @dataclass(frozen=True)
 class Counted:
-    table: CountTable
+    counts: PackedTable
     spellings: Spellings
     sample: Sample
     account: Account
 
-    @classmethod
-    def merge(cls, *parts: "Counted") -> "Counted":
-        return cls(
-            add_tables(part.table for part in parts),
-            Spellings.union([part.spellings for part in parts]).bounded(),
-            Sample.union([part.sample for part in parts]),
-            Account.total(part.account for part in parts),
+    @cached_property
+    def table(self) -> CountTable:
+        return self.counts.unpack()
+
+    def merge(self, other: "Counted") -> "Counted":
+        return Counted(
+            self.counts + other.counts,
+            Spellings.union([self.spellings, other.spellings]).bounded(),
+            Sample.union([self.sample, other.sample]),
+            Account.total([self.account, other.account]),
         )
 
     def to_saved(self) -> Saved:
-        table, words = self.table, self.spellings.where(self.spellings.documents > 1)
-        values = [table.classes, self.sample.cutoff, self.account.to_json()]
-        columns = [
-            [table.keys, table.occurrences, table.documents],
-            [words.words, words.documents, words.files],
-        ]
-        tables = [pa.table(three, names=list("abc")) for three in columns]
-        return values, [*tables, pa.table(self.sample.rows)]
+        words = self.spellings.where(self.spellings.documents > 1)
+        values = [self.counts.classes, self.sample.cutoff, self.account.to_json()]
+        tables = {"rows": self.counts.rows}, vars(words), self.sample.unordered().to_arrow()
+        return values, list(map(pa.table, tables))
 
     @classmethod
     def from_saved(cls, saved: Saved) -> "Counted":
         (classes, cutoff, account), (counts, words, sample) = saved
         return cls(
-            CountTable(classes, *(np.asarray(column) for column in counts.columns)),
+            PackedTable(classes, np.asarray(counts[0])),
             Spellings(words[0].combine_chunks(), np.asarray(words[1]), np.asarray(words[2])),
-            Sample.union([Sample(rows, cutoff) for rows in sample.to_batches()]),
+            Sample.from_arrow(sample, cutoff),
             Account.from_json(account),
         )
 
@@ -84,16 +84,15 @@ class Counting:
             Counter(self.features.hash_bits, expected),
             Sampler(self.features.hash_bits),
         )
-        speller = Speller(is_small=part.n_bytes <= _SMALL_TASK_BYTES)
+        speller = Speller(self.features.hash_bits, is_small=part.n_bytes <= _SMALL_TASK_BYTES)
         for rows, labels in part.labelled(self.request, selection, account, *inputs):
             features = extract(rows.text_columns(selection), self.features)
             sighted = counter.add(features, labels, speller.milestones * self.keeps_words)
             if self.keeps_words:
                 speller.add(features, sighted, rows.files)
             if self.samples:
-                sampler.add(features, labels, learned=True)
-        sample = sampler.finish().unordered() if self.checkpoints else sampler.finish()
-        return Counted(counter.finish(), speller.finish(), sample, account)
+                sampler.add(features, labels)
+        return Counted(counter.finish(), speller.finish(), sampler.finish(), account)
 
     def tree(self, parts: Sequence[Part], done: set[str]) -> Step[Counted]:
         """One step whose result counts all the parts. `done` are the checkpoints at hand."""
@@ -125,7 +124,7 @@ class Counting:
             return Counted.from_saved(saved)
         counted = self.count(parts[0])
         for part in parts[1:]:
-            counted = Counted.merge(counted, self.count(part))
+            counted = counted.merge(self.count(part))
         return counted
 
 

@@ -54,7 +54,7 @@ class Sampling:
         sampler = Sampler(self.features.hash_bits)
         for rows, labels in part.labelled(self.request, selection, account, *inputs):
             features = extract(rows.text_columns(selection), self.features)
-            learned = self.membership.has_learned(rows, labels) if self.membership else True
+            learned = self.membership.has_learned(rows, labels) if self.membership else None
             sampler.add(features, labels, learned)
             if (n_bytes := n_bytes + len(features.text)) > self.most_bytes:
                 break

@@ -5,15 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamnb.bayes.classifier import Classifier, blocks
 from streamnb.bayes.leave_out import LeaveOut
 from streamnb.bayes.sample import Sample
 from streamnb.bayes.table import CountTable
 from streamnb.bayes.trial import Trial
-from streamnb.bayes.variants import Vocabulary
+from streamnb.bayes.vocabulary import Vocabulary
 from streamnb.errors import InputError, UsageError
 from streamnb.execution.runner import Runner
 from streamnb.execution.steps import merge_tree
@@ -42,20 +40,19 @@ def _hits(classifier: Classifier, hashes: UInt32s, offsets: Ints, labels: np.nda
 
 
 def _with_labels(sample: Sample, labels: Iterable[str]) -> Sample:
-    wanted = pa.array(list(labels), pa.large_string())
-    return Sample(sample.rows.filter(pc.is_in(sample.rows["label"], wanted)))
+    wanted = set(labels)
+    return sample[np.array([label in wanted for label in sample.labels], np.bool_)]
 
 
 def previous_accuracy(draft: Draft, sample: Sample) -> float | None:
     """A day of bad labels shows here."""
     assert draft.parent
     labels = draft.parent.table.labels
-    rows = _with_labels(sample, labels).rows[: _MOST_SCORES // max(len(labels), 1)]
+    rows = _with_labels(sample, labels)[: _MOST_SCORES // max(len(labels), 1)]
     if not len(rows):
         return None
-    truth = np.array(rows["label"].to_pylist(), object)
-    hits = _hits(Model.of(draft.parent).classifier, *Sample(rows).buckets(), truth)
-    return float(np.average(hits, weights=rows["copies"].to_numpy()))
+    hits = _hits(Model.of(draft.parent).classifier, rows.buckets, rows.offsets, rows.labels)
+    return float(np.average(hits, weights=rows.copies))
 
 
 def new_classes(draft: Draft, sample: Sample | None) -> dict[str, NewClass]:
