@@ -16,9 +16,11 @@ from streamnb.version import __version__
 if TYPE_CHECKING:
     from streamnb.jobs.classify import classify
     from streamnb.jobs.evaluate import evaluate
+    from streamnb.jobs.explain import explain
     from streamnb.jobs.forget import forget
-    from streamnb.jobs.insight import explain, generate, words
-    from streamnb.jobs.inspection import history, info, verify
+    from streamnb.jobs.generate import generate
+    from streamnb.jobs.history import history
+    from streamnb.jobs.info import info
     from streamnb.jobs.merge import merge
     from streamnb.jobs.prune import prune
     from streamnb.jobs.reclassify import reclassify
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from streamnb.jobs.train import train
     from streamnb.jobs.tune import tune
     from streamnb.jobs.update import update
+    from streamnb.jobs.verify import verify
+    from streamnb.jobs.words import words
     from streamnb.model import Model, load
 
 __all__ = [
@@ -56,18 +60,12 @@ __all__ = [
     "words",
 ]
 
-_SHARED_MODULES = {
-    **dict.fromkeys(("explain", "generate", "words"), "jobs.insight"),
-    **dict.fromkeys(("history", "info", "verify"), "jobs.inspection"),
-    **dict.fromkeys(("Model", "load"), "model"),
-}
-
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `streamnb --help` loads neither numba nor Dask."""
     if name not in __all__:
         raise AttributeError(f"module 'streamnb' has no attribute '{name}'")
-    module = _SHARED_MODULES.get(name, f"jobs.{name}")
+    module = "model" if name in ("Model", "load") else f"jobs.{name}"
     return getattr(importlib.import_module(f"streamnb.{module}"), name)
 
 

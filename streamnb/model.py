@@ -18,7 +18,7 @@ from streamnb.bayes.table import CountTable
 from streamnb.bayes.vocabulary import Vocabulary
 from streamnb.errors import ModelError
 from streamnb.features.documents import Document, features_of, spellings_of
-from streamnb.options.commands import GenerateOptions, InfoOptions, WordsOptions
+from streamnb.options.commands import GenerateOptions, Reads, WordsOptions
 from streamnb.options.groups import FeatureOptions
 from streamnb.options.parsing import parse
 from streamnb.options.settings import Settings
@@ -34,8 +34,7 @@ _unpickling = threading.Lock()
 
 def load(path: str | PathLike[str], at: int | None = None) -> "Model":
     """Open a model's newest version, or version `at`."""
-    asked = parse(InfoOptions, {"model": path, "at": at})
-    model = Model.of(Version.open(asked.model, asked.at))
+    model = Model.open(parse(Reads, {"model": path, "at": at}))
     model.classifier  # noqa: B018  Read now, so that a later `prune` cannot take it away.
     return model
 
@@ -59,6 +58,10 @@ class Model:
         model = cls(stored.directory.location, stored.number, stored.manifest.id)
         model._parts["stored"] = stored
         return model
+
+    @classmethod
+    def open(cls, options: Reads) -> "Model":
+        return cls.of(Version.open(options.model, options.at))
 
     def __repr__(self) -> str:
         return f"<streamnb.Model {self.path!r} version {self.version}>"

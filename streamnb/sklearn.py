@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from streamnb.bayes.classifier import Classifier
 from streamnb.bayes.counter import Counter, Labels
 from streamnb.bayes.prediction import predict_classes, predict_probabilities
-from streamnb.bayes.sample import Sample, Sampler
+from streamnb.bayes.sample import Sample
+from streamnb.bayes.sampler import Sampler
 from streamnb.bayes.table import CountTable
 from streamnb.bayes.tuning import choose_settings
 from streamnb.errors import InputError, UsageError, some

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 import streamnb
 from streamnb.bayes import counter, sample, spellings
+from streamnb.bayes.sampler import Sampler
+from streamnb.bayes.speller import Speller
 from streamnb.bayes.table import CountTable, add_tables
 from streamnb.errors import ModelError
 from streamnb.features.documents import features_of
@@ -116,18 +118,39 @@ def test_packed_counts_grow_to_the_largest_that_a_table_holds():
     assert table.documents.tolist() == [2**61] * 2
 
 
-@pytest.mark.parametrize("most_in_a_task", [300, 10**6])
-@pytest.mark.parametrize("is_small", [False, True])
-def test_a_task_spells_recurring_words_once_each(monkeypatch, is_small, most_in_a_task):
-    monkeypatch.setattr(spellings, "_MOST_IN_A_TASK", most_in_a_task)
-    pairs = random_corpus(4, 3000, 3, n_words=2000, longest=10)
-    counting, speller = counter.Counter(28, 0), spellings.Speller(28, is_small)
+def spellings_of(pairs, hash_bits, is_small):
+    counting, speller = counter.Counter(hash_bits, 0), Speller(hash_bits, is_small)
     for start in range(0, len(pairs), 50):
         batch = pairs[start : start + 50]
         features = features_of([text for _, text in batch], WORDS)
         sighted = counting.add(features, labels_of(batch), speller.milestones)
         speller.add(features, sighted, np.zeros(len(batch), np.int64))
-    found = speller.finish()
+    return speller.finish()
+
+
+@pytest.mark.parametrize("is_small", [False, True])
+def test_a_common_word_outranks_a_rare_one_that_reached_its_bucket_first(is_small):
+    assert bucket_of("american") == bucket_of("24bits")
+    pairs = [("c0", "24bits")] * 2 + [(f"c{n % 20}", "american") for n in range(900)]
+    found = spellings_of(pairs, 24, is_small)
+    documents = dict(zip(found.words.to_pylist(), found.documents, strict=True))
+    assert documents["american"] > documents["24bits"]
+
+
+def test_words_with_one_hash_under_two_seeds_are_not_taken_for_one_word():
+    pairs = [("a", "zogud"), ("b", "jlsjxi")]
+    assert bucket_of("zogud", 32) == bucket_of("jlsjxi", 32)
+    apart = spellings.Spellings.union([spellings_of([pair], 24, True) for pair in pairs])
+    for found in (apart, spellings_of(pairs, 24, True)):
+        assert (found.words.to_pylist(), found.documents.tolist()) == (["zogud", "jlsjxi"], [1, 1])
+
+
+@pytest.mark.parametrize("most_in_a_task", [300, 10**6])
+@pytest.mark.parametrize("is_small", [False, True])
+def test_a_task_spells_recurring_words_once_each(monkeypatch, is_small, most_in_a_task):
+    monkeypatch.setattr("streamnb.bayes.speller._MOST_IN_A_TASK", most_in_a_task)
+    pairs = random_corpus(4, 3000, 3, n_words=2000, longest=10)
+    found = spellings_of(pairs, 28, is_small)
 
     words = found.where(found.documents > 1).words.to_pylist()
     documents = Counter(word for _, text in pairs for word in set(text.split()))
@@ -190,7 +213,7 @@ def test_format_order_partitioning_and_workers_change_neither_counts_nor_tuning(
 
 
 def sample_of(pairs, batch_size):
-    sampler = sample.Sampler(24)
+    sampler = Sampler(24)
     for start in range(0, len(pairs), batch_size):
         batch = pairs[start : start + batch_size]
         sampler.add(features_of([text for _, text in batch], WORDS), labels_of(batch))
@@ -203,6 +226,7 @@ def test_the_tuning_sample_is_the_lowest_texts_with_all_their_copies(
     monkeypatch, limit, value, n_tasks
 ):
     monkeypatch.setattr(sample, limit, value)
+    monkeypatch.setattr(f"streamnb.bayes.sampler.{limit}", value)
     pairs = random_corpus(3, 2000, 3, n_words=12, longest=4)
     keys = (features_of([text for _, text in pairs], WORDS).bag_keys() >> 2).tolist()
     found = sample.Sample.union([sample_of(pairs[i::n_tasks], 29) for i in range(n_tasks)])

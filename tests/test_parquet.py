@@ -133,7 +133,7 @@ def test_one_large_row_group_is_read_a_few_megabytes_at_a_time(tmp_path):
     n_rows, peak = peak_arrow_bytes(path)
     assert n_rows == 60_000
     assert peak < 16e6
-    assert 20 < len(list(batches_of(path))) < 40
+    assert 10 < len(list(batches_of(path))) < 20
 
 
 def test_tiny_files_share_batches(tmp_path):

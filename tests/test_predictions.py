@@ -387,7 +387,7 @@ def test_a_run_that_is_overwritten_meanwhile_gives_way(model, inbox, tmp_path):
 @pytest.mark.parametrize("name", ["one-group.parquet", "all.jsonl.gz"])
 def test_a_file_that_cannot_be_split_is_not_held_in_memory(model, tmp_path, monkeypatch, name):
     monkeypatch.setattr(streaming, "MOST_HELD_BYTES", 2**20)
-    text, count, source = "refund " * 1500, 6000, tmp_path / name
+    text, count, source = "refund " * 1500, 10_000, tmp_path / name
     if name.endswith(".gz"):
         source.write_bytes(gzip.compress(f'{{"text": "{text}"}}\n'.encode() * count, 1))
     else:

@@ -1,12 +1,12 @@
 """Exact leave-one-out: score documents as a model trained without them would."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.bayes.classifier import Posterior
+from streamnb.bayes.classifier import Posterior, blocks
 from streamnb.bayes.variants import (
     absence_sums,
     counts_documents,
@@ -157,6 +157,11 @@ class LeaveOut:
         scores = self.scores(absent, settings.variant, [settings.alpha], [settings.focus])
         scores = np.ascontiguousarray(scores[:, :, 0, 0])
         return Posterior.of(scores, absent.known, len(self._sizes), settings)
+
+    def posteriors(self, bags: Bags, copies: Copies) -> Iterator[tuple[slice, Posterior]]:
+        """In small blocks, since leaving out takes many numbers for each class."""
+        for block in blocks(len(bags.offsets) - 1, 16 * len(self._sizes)):
+            yield block, self.posterior(bags.part(block), copies.part(block))
 
     def scores(
         self, absent: Absent, variant: Variant, alphas: Sequence[float], focuses: Sequence[float]

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamnb.bayes.counter import Labels
-from streamnb.features.extraction import Features
 from streamnb.kernels.arrays import (
     Flags,
     Ints,
@@ -23,7 +21,6 @@ from streamnb.kernels.spans import gather_runs
 
 MOST_TEXTS = 5_000
 MOST_FEATURES = 4_000_000
-MOST_FEATURES_IN_TEXT = 100_000
 _NO_CUTOFF = 2**63 - 1
 _SORTED_AT_ONCE = 2**16
 
@@ -78,7 +75,7 @@ class Sample:
     def __getitem__(self, chosen: slice | Ints | Flags) -> "Sample":
         rows = np.arange(len(self))[chosen]
         keys, labels, copies, learned, sizes = (column[rows] for column in self._columns[:-1])
-        buckets = _gather(self.buckets, self.offsets[rows], sizes)
+        buckets = gather(self.buckets, self.offsets[rows], sizes)
         return Sample(keys, labels, copies, learned, sizes, buckets, self.cutoff)
 
     @property
@@ -103,53 +100,7 @@ class Sample:
         return int(self.keys[texts[min(MOST_TEXTS, n_fitting) :]].min(initial=_NO_CUTOFF))
 
 
-def _gather(values: UInt32s, starts: Ints, sizes: Ints, mask: int = 2**32 - 1) -> UInt32s:
+def gather(values: UInt32s, starts: Ints, sizes: Ints, mask: int = 2**32 - 1) -> UInt32s:
     gathered = np.empty(sizes.sum(), np.uint32)
     gather_runs(values, starts, sizes, mask, gathered)
     return gathered
-
-
-class Sampler:
-    """Gathers the sample of one task."""
-
-    def __init__(self, hash_bits: int) -> None:
-        self._mask = (1 << hash_bits) - 1
-        self._sample, self._waiting = Sample.empty(), list[Sample]()
-        self._n_texts = self._n_features = 0
-
-    def add(self, features: Features, labels: Labels, learned: Flags | None = None) -> None:
-        """With no `learned`, every document is."""
-        keys = (features.bag_keys() >> 2).view(np.int64)
-        sizes = features.offsets[1:] - features.offsets[:-1]
-        (chosen,) = ((keys < self._sample.cutoff) & (sizes <= MOST_FEATURES_IN_TEXT)).nonzero()
-        if not len(chosen):
-            return
-        names = np.array(labels.names, object)[labels.codes[chosen]]
-        ones, keys = np.ones(len(chosen), np.int64), keys[chosen]
-        n_learned = ones if learned is None else ones * learned[chosen]
-        if len(self._sample) and len(chosen) > MOST_TEXTS // 10:
-            new = self._count_copies(keys, names, n_learned)
-            chosen, keys, names, ones, n_learned = (
-                column[new] for column in (chosen, keys, names, ones, n_learned)
-            )
-        sizes = sizes[chosen]
-        buckets = _gather(features.hashes, features.offsets[chosen], sizes, self._mask)
-        self._waiting.append(Sample(keys, names, ones, n_learned, sizes, buckets))
-        self._n_texts += len(chosen) + 1
-        self._n_features += len(buckets)
-        if self._n_texts > MOST_TEXTS or self._n_features > MOST_FEATURES // 2:
-            self.finish()
-
-    def finish(self) -> Sample:
-        self._sample, self._waiting = Sample.union([self._sample, *self._waiting]), []
-        self._n_texts = self._n_features = 0
-        return self._sample
-
-    def _count_copies(self, keys: Ints, names: np.ndarray, n_learned: Ints) -> Ints:
-        """Count those that the sample has already, which in logs may be most. Returns the rest."""
-        sample = self._sample
-        rows = sample.keys[:-1].searchsorted(keys)
-        is_copy = (sample.keys[rows] == keys) & (sample.labels[rows] == names)
-        np.add.at(sample.copies, rows[is_copy], 1)
-        np.add.at(sample.learned, rows[is_copy], n_learned[is_copy])
-        return np.flatnonzero(~is_copy)

@@ -59,6 +59,14 @@ class CountTable:
     def class_numbers(self) -> Ints:
         return self.keys & _CLASS_MASK
 
+    def numbers_of(self, labels: Iterable[str | None]) -> Ints:
+        """-1 for a label that is no class."""
+        return np.array([self._numbers.get(label, -1) for label in labels], np.int64)
+
+    @cached_property
+    def _numbers(self) -> dict[str | None, int]:
+        return {label: number for number, label in enumerate(self.classes)}
+
     def __len__(self) -> int:
         return len(self.keys)
 

@@ -34,10 +34,9 @@ class Trial:
     @classmethod
     def of(cls, sample: Sample, vocabulary: Vocabulary) -> "Trial":
         """Rows with a label that the model lacks are passed over."""
-        numbers = {label: number for number, label in enumerate(vocabulary.table.labels)}
-        truth = np.array([numbers.get(label, -1) for label in sample.labels], np.int64)
+        truth, n_classes = vocabulary.table.numbers_of(sample.labels), len(vocabulary.table.classes)
         rows = np.flatnonzero(truth >= 0)
-        cases = run_offsets(sample.keys[rows])[: MOST_SCORES // len(numbers) + 1]
+        cases = run_offsets(sample.keys[rows])[: MOST_SCORES // n_classes + 1]
         bags = Bags.joined(list(_affordable_bags(sample[rows[cases[:-1]]], vocabulary)))
         cases = cases[: len(bags.offsets)]
         rows, texts = rows[: cases[-1]], owners_of(cases)

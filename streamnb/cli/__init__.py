@@ -1,8 +1,6 @@
 """The command line: parse, call one job, print."""
 
 import contextlib
-import gc
-import io
 import json
 import os
 import signal
@@ -12,6 +10,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import streamnb
+from streamnb.cli.startup import start_lean
 from streamnb.errors import StreamnbError, reason
 from streamnb.strings import printable
 
@@ -22,35 +21,13 @@ _INTERRUPTED = 130
 
 
 def main() -> NoReturn:
-    _start_lean()
+    start_lean()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = run(sys.argv[1:])
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)  # Tearing down numba and Arrow takes a tenth of a second, for nothing.
-
-
-class _Unneeded:
-    """pyarrow and numba import these only to see if they are there, which takes half a second."""
-
-    def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name in ("pandas", "scipy"):
-            raise ModuleNotFoundError(f"The streamnb command does not use {name}", name=name)
-
-
-def _start_lean() -> None:
-    sys.meta_path.insert(0, _Unneeded())
-    # Arrow's allocator would reserve a gigabyte at once, which a `ulimit` counts as used.
-    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
-    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "10000")  # Or it keeps faulting pages back in.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Once glibc has freed a block this large, it keeps smaller ones for reuse, with no faults.
-    bytes(31 * 2**20)
-    gc.set_threshold(200_000, 20, 100)  # Imports make many objects and no garbage.
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -24,8 +24,12 @@ def merge_tree(steps: Sequence[Step[T]], merge: Callable[[T, T], T]) -> Step[T]:
     """Merging in pairs keeps the fewest results in memory."""
     if len(steps) == 1:
         return steps[0]
-    halves = steps[: len(steps) // 2], steps[len(steps) // 2 :]
-    return Step(merge, [merge_tree(half, merge) for half in halves])
+    return Step(merge, [merge_tree(half, merge) for half in halves(steps)])
+
+
+def halves(items: Sequence[T]) -> list[Sequence[T]]:
+    """None of a single item."""
+    return [items[: len(items) // 2], items[len(items) // 2 :]] if len(items) > 1 else []
 
 
 class Graph:

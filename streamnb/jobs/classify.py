@@ -12,14 +12,16 @@ from streamnb.execution import running
 from streamnb.jobs.command import command
 from streamnb.jobs.labelling.classification import Classification
 from streamnb.jobs.labelling.filling import fill
-from streamnb.jobs.labelling.predicting import provenance_of, widening
+from streamnb.jobs.labelling.passing import widening
+from streamnb.jobs.labelling.predicting import provenance_of
 from streamnb.jobs.labelling.returning import predictions_frame
 from streamnb.jobs.labelling.streaming import stream_predictions
-from streamnb.jobs.reading.inputs import list_bad_rows
+from streamnb.jobs.reading.bad_rows import list_bad_rows
 from streamnb.options.commands import ClassifyOptions
 from streamnb.outputs.columns import Passed
+from streamnb.outputs.guards import check_replaceable
 from streamnb.outputs.run_directory import RunDirectory
-from streamnb.outputs.writers import STDOUT, check_replaceable, is_file_output, writing
+from streamnb.outputs.writers import STDOUT, is_file_output, writing
 from streamnb.results import Result
 from streamnb.store.checkpoints import Checkpoints
 

@@ -15,32 +15,24 @@ from streamnb.execution.steps import merge_tree
 from streamnb.jobs.command import command
 from streamnb.jobs.identity.membership import Membership
 from streamnb.jobs.labelling.assessing import Assessed, Assessing
-from streamnb.jobs.labelling.predicting import passed_columns, provenance_of, widening
-from streamnb.jobs.reading.inputs import (
-    Inputs,
-    check_visible,
-    input_options,
-    list_bad_rows,
-    watching,
-)
+from streamnb.jobs.labelling.passing import passed_columns, widening
+from streamnb.jobs.labelling.predicting import provenance_of
+from streamnb.jobs.reading.bad_rows import check_bad_rows_file, list_bad_rows
+from streamnb.jobs.reading.checks import check_visible, watching
+from streamnb.jobs.reading.inputs import Inputs, input_options
 from streamnb.jobs.reading.parts import SMALL_BYTES, bad_rows_in, parts_of
 from streamnb.model import Model
 from streamnb.options.commands import EvaluateOptions
 from streamnb.outputs.columns import Passed
-from streamnb.outputs.writers import (
-    FILE_SUFFIXES,
-    check_outside_models,
-    check_replaceable,
-    writing,
-)
+from streamnb.outputs.guards import check_replaceable
+from streamnb.outputs.writers import FILE_SUFFIXES, writing
 from streamnb.progress import log
 from streamnb.results import Result
 from streamnb.sources.files import InputFile
-from streamnb.sources.planning import Slice
+from streamnb.sources.planning import whole_slices
 from streamnb.sources.reports import BadRow
 from streamnb.sources.selection import Selection
-from streamnb.store.directory import version_name
-from streamnb.store.version import Version
+from streamnb.store.directory import check_outside_models, version_name
 
 MOST_MISTAKES = 100_000
 _MISTAKES_IN_REPORT = 20
@@ -69,7 +61,7 @@ class Evaluation(Metrics, Result):
 
 @command(EvaluateOptions)
 def evaluate(options: EvaluateOptions) -> Evaluation:
-    model = Model.of(Version.open(options.model, options.at))
+    model = Model.open(options)
     inputs = Inputs.of(options.inputs, input_options(options, model.stored.recipe))
     errors_file, report_file = _checked_outputs(options, inputs, model)
     listing, passed = inputs.find(), Passed(None, (), {})
@@ -122,9 +114,7 @@ def _checked_outputs(options: EvaluateOptions, inputs: Inputs, model: Model) -> 
         inputs.check_apart("output", output)
         check_outside_models(output, model.path)
         check_replaceable(output, options.overwrite)
-    if options.bad_rows:
-        inputs.check_apart("--bad-rows file", locations.absolute(options.bad_rows))
-        check_outside_models(locations.absolute(options.bad_rows), model.path)
+    check_bad_rows_file(options, inputs)
     if options.report:
         try:
             import streamnb.report  # noqa: F401
@@ -149,7 +139,7 @@ def _assess(
     membership = Membership.of(files, model.stored, Selection.of(inputs.options), runner)
     n_mistakes = MOST_MISTAKES if options.errors else _MISTAKES_IN_REPORT * bool(options.report)
     assessing = Assessing(model, inputs.options, membership, passed, n_mistakes)
-    slices = [Slice(file, number) for number, file in enumerate(files)]
+    slices = whole_slices(files)
     parts, runner = parts_of(
         inputs, slices, assessing.request, runner, options.partition_mb, SMALL_BYTES
     )

@@ -9,26 +9,26 @@ from typing import NamedTuple
 
 from streamnb import locations
 from streamnb.errors import InputError, ModelError, UsageError, some
-from streamnb.execution import running
 from streamnb.execution.runner import Runner
+from streamnb.jobs.changing import change_model, conclude
 from streamnb.jobs.command import command
 from streamnb.jobs.identity.lineage import record_earlier_copies
 from streamnb.jobs.identity.originals import Originals
-from streamnb.jobs.identity.recognition import Seen, recognise, run_for_files
+from streamnb.jobs.identity.recognition import Seen, recognise
 from streamnb.jobs.learning.removal import Remover
 from streamnb.jobs.learning.retuning import retune_if_due
-from streamnb.jobs.summaries import Change, conclude
+from streamnb.jobs.reading.per_file import run_for_files
+from streamnb.jobs.summaries import Change
 from streamnb.options.commands import ForgetOptions
 from streamnb.options.groups import InputOptions
 from streamnb.sources.content import chunks_of, measure, open_content
-from streamnb.sources.files import InputFile, format_of
+from streamnb.sources.files import UNKNOWN_SIZE, InputFile, format_of
 from streamnb.sources.listing import find_files
 from streamnb.sources.selection import WHOLE
 from streamnb.store.directory import ModelDirectory
-from streamnb.store.draft import Draft, with_retries
-from streamnb.store.ledger import UNKNOWN_SIZE, Entry, Ledger, batch_id, without
+from streamnb.store.draft import Draft
+from streamnb.store.ledger import Entry, Ledger, batch_id, without
 from streamnb.store.records import Batch, Piece, Sighting
-from streamnb.store.version import no_model
 from streamnb.strings import counted
 
 _TAIL = re.compile(r"(.+)@(\d+)")
@@ -45,15 +45,11 @@ class _Target(NamedTuple):
 
 @command(ForgetOptions)
 def forget(options: ForgetOptions) -> Change:
-    with running(options) as runner:
-        change = partial(_forget, options, runner)
-        return with_retries(ModelDirectory(options.model), options.dry_run, change)
+    return change_model(options, _forget)
 
 
 def _forget(options: ForgetOptions, runner: Runner, draft: Draft) -> Change:
-    if not draft.parent:
-        raise no_model(draft.directory)
-    ledger, sightings = draft.ledger, draft.directory.sightings()
+    ledger, sightings = draft.previous.ledger, draft.directory.sightings()
     targets = [_resolve(name, ledger, sightings, draft.recipe.input) for name in options.targets]
     starts = _starts(targets, draft.directory)
     at_hand = recognise(list(starts), ledger, sightings, runner)
@@ -70,7 +66,7 @@ def _forget(options: ForgetOptions, runner: Runner, draft: Draft) -> Change:
     _keep_files_out(at_hand, starts, draft)
     if draft.has_changed:
         record_earlier_copies(at_hand, draft)
-    n_documents = draft.parent.manifest.documents - draft.table.n_documents
+    n_documents = draft.previous.manifest.documents - draft.table.n_documents
     tuning = retune_if_due(draft, originals, runner) if n_documents else None
     summary = f"forgot {counted(n_documents, 'document')}"
     if not n_documents:

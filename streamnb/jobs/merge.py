@@ -5,19 +5,19 @@ from functools import partial
 from itertools import combinations
 
 from streamnb.errors import ModelError, some
-from streamnb.execution import running
 from streamnb.execution.runner import Runner
+from streamnb.jobs.changing import change_model, conclude
 from streamnb.jobs.command import command
 from streamnb.jobs.identity.originals import Originals
 from streamnb.jobs.identity.overlap import check_no_overlap
 from streamnb.jobs.learning.removal import Remover, divide
 from streamnb.jobs.learning.retuning import retune_if_due, with_given
-from streamnb.jobs.summaries import Change, conclude
+from streamnb.jobs.summaries import Change
 from streamnb.options.commands import MergeOptions
 from streamnb.options.parsing import flag_of
 from streamnb.progress import log
 from streamnb.store.directory import ModelDirectory
-from streamnb.store.draft import Draft, with_retries
+from streamnb.store.draft import Draft
 from streamnb.store.ledger import Entry, Ledger
 from streamnb.store.records import KEPT_OUT, Batch
 from streamnb.store.version import Version
@@ -29,14 +29,12 @@ _CHECKED = ("learned", "forgotten")
 
 @command(MergeOptions)
 def merge(options: MergeOptions) -> Change:
-    directory = ModelDirectory(options.model)
-    directory.check_is_free()
+    ModelDirectory(options.model).check_is_free()
     sources = [Version.open(location) for location in options.models]
-    with running(options) as runner:
-        return with_retries(directory, options.dry_run, partial(_merge, options, sources, runner))
+    return change_model(options, partial(_merge, sources))
 
 
-def _merge(options: MergeOptions, sources: list[Version], runner: Runner, draft: Draft) -> Change:
+def _merge(sources: list[Version], options: MergeOptions, runner: Runner, draft: Draft) -> Change:
     versions = [*filter(None, [draft.parent]), *sources]
     _check_features(versions)
     _check_shards(versions)

@@ -1,16 +1,13 @@
 """Publish an earlier version's state again."""
 
-from functools import partial
-
-from streamnb.execution import running
 from streamnb.execution.runner import Runner
+from streamnb.jobs.changing import change_model, conclude
 from streamnb.jobs.command import command
 from streamnb.jobs.identity.originals import Originals
 from streamnb.jobs.learning.removal import Remover, divide
-from streamnb.jobs.summaries import Change, conclude
+from streamnb.jobs.summaries import Change
 from streamnb.options.commands import RollbackOptions
-from streamnb.store.directory import ModelDirectory
-from streamnb.store.draft import Draft, LostRaceError, with_retries
+from streamnb.store.draft import Draft, LostRaceError
 from streamnb.store.ledger import Ledger
 from streamnb.store.records import KEPT_OUT, Batch
 from streamnb.store.version import Version
@@ -18,9 +15,7 @@ from streamnb.store.version import Version
 
 @command(RollbackOptions)
 def rollback(options: RollbackOptions) -> Change:
-    with running(options) as runner:
-        change = partial(_roll_back, options, runner)
-        return with_retries(ModelDirectory(options.model), options.dry_run, change)
+    return change_model(options, _roll_back)
 
 
 def _roll_back(options: RollbackOptions, runner: Runner, draft: Draft) -> Change:

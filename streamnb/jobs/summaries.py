@@ -1,14 +1,11 @@
 """What the commands that change a model return."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from streamnb.options.groups import InputOptions
 from streamnb.options.settings import Settings
 from streamnb.results import Result
-from streamnb.store.draft import Draft
 from streamnb.store.records import Batch, Status
 
 if TYPE_CHECKING:
@@ -91,42 +88,3 @@ class Learned(Change):
     previous_accuracy: float | None = None
     """Of the previous version, on a sample of the new documents in classes that it had."""
     check: dict[str, float] | None = None
-
-
-def conclude(draft: Draft, action: str, summary: str, always: bool = False) -> dict[str, Any]:
-    """Publish the draft if it changes anything. Returns the fields that every Change has."""
-    parent, changed = draft.parent, always or draft.has_changed
-    manifest = draft.publish(action, summary) if changed or not parent else parent.manifest
-    return {
-        "model": draft.directory.location,
-        "version": draft.number - (draft.dry_run or not changed),
-        "published": changed and not draft.dry_run,
-        "changed": changed,
-        "dry_run": draft.dry_run,
-        "summary": summary,
-        "documents": manifest.documents,
-        "n_classes": manifest.n_classes,
-        "counts_digest": manifest.counts_digest,
-        "settings": manifest.recipe.settings,
-        "batches": [BatchSummary.of(batch) for batch in _moved(draft)],
-    }
-
-
-def _moved(draft: Draft) -> list[Batch]:
-    """The batches with a new status, but not what merely stays of one that lost a file."""
-    before = draft.parent.ledger.batches if draft.parent else {}
-    standing = {(b.name, b.order) for b in before.values() if b.status == "learned"}
-    return [
-        batch
-        for batch in draft.batches.values()
-        if batch.status != "superseded"
-        and not (batch.id in before and before[batch.id].status == batch.status)
-        and not (batch.status == "learned" and (batch.name, batch.order) in standing)
-    ]
-
-
-def similar_labels(labels: Iterable[str]) -> list[list[str]]:
-    groups = defaultdict(list)
-    for label in labels:
-        groups[label.casefold()].append(label)
-    return [group for group in groups.values() if len(group) > 1]

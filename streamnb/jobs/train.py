@@ -5,10 +5,11 @@ from functools import partial
 from streamnb.errors import InputError, ModelError
 from streamnb.execution import running
 from streamnb.execution.runner import Runner
+from streamnb.jobs.changing import conclude
 from streamnb.jobs.command import command
 from streamnb.jobs.learning.ingestion import Ingestion
 from streamnb.jobs.learning.retuning import retune
-from streamnb.jobs.summaries import Learned, conclude
+from streamnb.jobs.summaries import Learned
 from streamnb.options.commands import TrainOptions
 from streamnb.options.groups import FeatureOptions, InputOptions, ScoringOptions
 from streamnb.options.settings import Settings

@@ -1,45 +1,34 @@
 """Choose and publish scoring settings."""
 
-from functools import partial
-
-from streamnb import locations
 from streamnb.bayes.sample import Sample
 from streamnb.bayes.tuning import FEWEST_DOCUMENTS
 from streamnb.errors import InputError, UsageError
-from streamnb.execution import running
 from streamnb.execution.runner import Runner
+from streamnb.jobs.changing import change_model, conclude
 from streamnb.jobs.command import command
 from streamnb.jobs.identity.membership import Membership
 from streamnb.jobs.identity.originals import Originals
-from streamnb.jobs.learning.retuning import Sampling, gather, retune, sample_learned, with_given
-from streamnb.jobs.reading.inputs import (
-    Inputs,
-    check_visible,
-    input_options,
-    list_bad_rows,
-    watching,
-)
+from streamnb.jobs.learning.retuning import retune, with_given
+from streamnb.jobs.learning.sampling import Sampling, gather, sample_learned
+from streamnb.jobs.reading.bad_rows import check_bad_rows_file, list_bad_rows
+from streamnb.jobs.reading.checks import check_visible, watching
+from streamnb.jobs.reading.inputs import Inputs, input_options
 from streamnb.jobs.reading.parts import bad_rows_in, parts_of
-from streamnb.jobs.summaries import Change, conclude
+from streamnb.jobs.summaries import Change
 from streamnb.options.commands import TuneOptions
-from streamnb.outputs.writers import check_outside_models
-from streamnb.sources.planning import Slice
+from streamnb.sources.planning import whole_slices
 from streamnb.sources.selection import Selection
-from streamnb.store.directory import ModelDirectory
-from streamnb.store.draft import Draft, with_retries
-from streamnb.store.version import Version, no_model
+from streamnb.store.draft import Draft
+from streamnb.store.version import Version
 
 
 @command(TuneOptions)
 def tune(options: TuneOptions) -> Change:
-    with running(options) as runner:
-        change = partial(_tune, options, runner)
-        return with_retries(ModelDirectory(options.model), options.dry_run, change)
+    return change_model(options, _tune)
 
 
 def _tune(options: TuneOptions, runner: Runner, draft: Draft) -> Change:
-    if not draft.parent:
-        raise no_model(draft.directory)
+    previous = draft.previous
     with_given(draft, options, options.afresh, tune=True)
     has_input = not isinstance(options.inputs, list | tuple) or bool(options.inputs)
     if not draft.recipe.given.tune:
@@ -47,7 +36,7 @@ def _tune(options: TuneOptions, runner: Runner, draft: Draft) -> Change:
             raise UsageError("--no-tune sets options without reading documents. Drop it, or INPUT.")
         sample = Sample.empty()
     elif has_input:
-        sample = _sample_inputs(options, draft.parent, runner)
+        sample = _sample_inputs(options, previous, runner)
     else:
         sample = sample_learned(draft, Originals(draft, runner), runner)
     tuning = retune(draft, sample, runner, is_forced=True)
@@ -64,14 +53,12 @@ def _tune(options: TuneOptions, runner: Runner, draft: Draft) -> Change:
 
 def _sample_inputs(options: TuneOptions, version: Version, runner: Runner) -> Sample:
     inputs = Inputs.of(options.inputs, input_options(options, version.recipe))
-    if options.bad_rows:
-        inputs.check_apart("--bad-rows file", locations.absolute(options.bad_rows))
-        check_outside_models(locations.absolute(options.bad_rows), version.directory.location)
+    check_bad_rows_file(options, inputs)
     files = inputs.find().files
     check_visible(runner, [file.path for file in files])
     membership = Membership.of(files, version, Selection.of(inputs.options), runner)
     sampling = Sampling(inputs.options, version.recipe.features, membership)
-    slices = [Slice(file, number) for number, file in enumerate(files)]
+    slices = whole_slices(files)
     parts, runner = parts_of(inputs, slices, sampling.request, runner, options.partition_mb)
     with watching(files):
         sample, account = gather([sampling.step(part) for part in parts], runner)

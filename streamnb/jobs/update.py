@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 from streamnb.errors import CheckFailedError
 from streamnb.execution import running
 from streamnb.execution.runner import Runner
+from streamnb.jobs.changing import conclude
 from streamnb.jobs.command import command
 from streamnb.jobs.learning.ingestion import Ingestion
 from streamnb.jobs.reading.inputs import input_options
-from streamnb.jobs.summaries import Learned, conclude
+from streamnb.jobs.summaries import Learned
 from streamnb.options.commands import UpdateOptions
 from streamnb.options.groups import ScoringOptions
 from streamnb.store.directory import ModelDirectory
 from streamnb.store.draft import Draft, with_retries
-from streamnb.store.version import no_model
 from streamnb.strings import counted
 
 if TYPE_CHECKING:
@@ -30,9 +30,7 @@ def update(options: UpdateOptions) -> Learned:
 
 
 def _update(options: UpdateOptions, ingestion: Ingestion, runner: Runner, draft: Draft) -> Learned:
-    if not draft.parent:
-        raise no_model(draft.directory)
-    read_as = input_options(options, draft.recipe, also=("where", "split"))
+    read_as = input_options(options, draft.previous.recipe, also=("where", "split"))
     ingestion.plan(draft, draft.ledger, read_as, options.on_changed, is_update=True)
     for holdout in options.check:
         ingestion.inputs.check_apart("holdout", holdout)
@@ -90,8 +88,7 @@ def _review(
 
 def _forget_targets(ingestion: Ingestion, draft: Draft) -> list[str]:
     """What to give `forget` to keep the new content out, and leave all that is learned."""
-    assert draft.parent
-    ledger, targets = draft.parent.ledger, dict[str, str]()
+    ledger, targets = draft.previous.ledger, dict[str, str]()
     for seen, start, *_ in ingestion.intake.new:
         path = seen.file.path
         is_only_new = not start and path not in ledger.latest_at

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import logging
 import pickle
 import threading
 from collections.abc import Callable
@@ -13,10 +12,10 @@ import mmh3
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 
+from streamnb.progress import log
+
 P = ParamSpec("P")
 R = TypeVar("R")
-
-log = logging.getLogger("streamnb")
 
 # Kernels never allocate, so they need no reference counts, which are atomic and slow.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}

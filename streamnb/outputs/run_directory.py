@@ -17,12 +17,12 @@ from pydantic import ValidationError
 from streamnb import locations
 from streamnb.errors import MissingFileError, OutputError, StorageError
 from streamnb.sources.files import InputFile
+from streamnb.store.directory import GRACE_SECONDS
 from streamnb.store.records import Record
 
 SUCCESS, BAD_ROWS = "_SUCCESS", "_bad_rows.jsonl"
 _PLAN = re.compile(r"_streamnb-(\d+)\.json")
 _PART = re.compile(r"part-\d{5,}-[0-9a-f]{12}\.parquet")
-_GRACE_SECONDS = 24 * 3600
 
 
 class PlannedPart(Record):
@@ -92,7 +92,7 @@ class RunDirectory:
     def may_be_filling(self) -> bool:
         """Whether it is unfinished, and a run began on it lately enough to be at work still."""
         plan_file = locations.entry(self.plan_path(self._newest_number()))
-        is_recent = plan_file is not None and time.time() - plan_file.modified < _GRACE_SECONDS
+        is_recent = plan_file is not None and time.time() - plan_file.modified < GRACE_SECONDS
         return is_recent and not self.complete_plan()
 
     def check_is_ours(self) -> None:

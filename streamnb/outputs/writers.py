@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import IO, Any, NamedTuple
@@ -11,17 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamnb import locations
-from streamnb.errors import OutputError, StorageError, UsageError
+from streamnb.errors import StorageError, UsageError
 from streamnb.outputs.json_lines import encode_json_lines
 from streamnb.sources.files import format_of
-from streamnb.store.directory import enclosing_model
 
 STDOUT = "-"
 FILE_SUFFIXES = (".parquet", ".jsonl", ".ndjson")
 METADATA_KEY = "streamnb"
-REPORT_MARK = b'<meta name="generator" content="streamnb">'
 _GROUP_BYTES = 32 * 2**20
-_OUR_LAST_LINE = re.compile(rb', "model_id": "[^"]+", "model_version": \d+}\n\Z')
 
 Write = Callable[[pa.RecordBatch], None]
 
@@ -47,34 +43,6 @@ def is_file_output(location: str) -> bool:
             f"Cannot write {location}: outputs are .parquet or .jsonl, or a directory."
         )
     return False
-
-
-def check_outside_models(location: str, model: str) -> None:
-    if owner := (model if locations.contains(location, model) else enclosing_model(location)):
-        raise OutputError(f"The output {location} overlaps the model {owner}. Put it elsewhere.")
-
-
-def check_replaceable(location: str, overwrite: bool) -> None:
-    """streamnb replaces its own files freely, and others' only when told to."""
-    if locations.names_in(location):
-        raise OutputError(f"The output {location} is a directory. Give a file another name.")
-    entry = locations.entry(location)
-    if entry and entry.size and not overwrite and not _is_ours(location, entry.size):
-        raise OutputError(
-            f"{location} exists, and streamnb did not write it. To replace it, give --overwrite."
-        )
-
-
-def _is_ours(location: str, size: int) -> bool:
-    if location.lower().endswith(".parquet"):
-        return read_metadata(location) is not None
-    with locations.open_file(location) as file:
-        start = file.read(4096)
-        file.seek(max(size - 256, 0))
-        end = file.read()
-    if location.lower().endswith((".jsonl", ".ndjson")):
-        return bool(_OUR_LAST_LINE.search(end))
-    return REPORT_MARK in start
 
 
 def read_metadata(location: str) -> dict[str, Any] | None:

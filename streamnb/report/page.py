@@ -8,7 +8,7 @@ import jinja2
 
 from streamnb.bayes.metrics import Metrics
 from streamnb.model import Model
-from streamnb.outputs.writers import REPORT_MARK
+from streamnb.outputs.guards import REPORT_MARK
 from streamnb.report import charts
 from streamnb.report.highlights import highlight_mistakes
 from streamnb.strings import counted, printable

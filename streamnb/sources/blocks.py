@@ -77,7 +77,7 @@ def _too_long(place: str) -> InputError:
 
 def _file_blocks(reading: Reading) -> Iterator[Block]:
     part, file, report = reading.part, reading.file, reading.report
-    size = file.size if file.is_plain else 2**62
+    size = file.content_size
     end, digester = size if part.end is None else part.end, Digester(part.start, part.end)
     with open_content(file) as (content, stored):
         offset = report.start = _go_to_first_line(content, reading, end)

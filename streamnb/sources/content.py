@@ -10,7 +10,7 @@ import mmh3
 
 from streamnb import locations
 from streamnb.errors import InputError, StreamnbError, reason
-from streamnb.sources.files import InputFile
+from streamnb.sources.files import UNKNOWN_SIZE, InputFile
 
 CHUNK_BYTES = 2**20
 HEAD_BYTES = 4096
@@ -58,7 +58,7 @@ def _decoded(stored: IO[bytes], file: InputFile) -> IO[bytes]:
 
 def chunks_of(content: IO[bytes], n_bytes: int | None) -> Iterator[bytes]:
     """The next `n_bytes`, or all that is left."""
-    left = 2**62 if n_bytes is None else n_bytes
+    left = UNKNOWN_SIZE if n_bytes is None else n_bytes
     while left > 0 and (chunk := content.read(min(left, CHUNK_BYTES))):
         left -= len(chunk)
         yield chunk
@@ -73,7 +73,7 @@ class Digester:
 
     def __init__(self, start: int = 0, end: int | None = None) -> None:
         self.position = start + -start % CHUNK_BYTES
-        self.end = 2**62 if end is None else end + -end % CHUNK_BYTES
+        self.end = UNKNOWN_SIZE if end is None else end + -end % CHUNK_BYTES
         self._total = 0
         self._chunk: mmh3.mmh3_x64_128 | None = None
 
@@ -114,7 +114,7 @@ class Measured(NamedTuple):
 def measure(file: InputFile, prefix_sizes: Collection[int] = (), whole: bool = True) -> Measured:
     """Digest the content, and its first so many bytes for each size that it reaches."""
     digester, prefixes = Digester(), {}
-    limit = file.size if file.is_plain else 2**62
+    limit = file.content_size
     stops = sorted(size for size in prefix_sizes if size <= limit)
     with open_content(file) as (content, _):
         for stop in [*stops, limit] if whole else stops:

@@ -25,6 +25,9 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 STDIN = "-"
 
+UNKNOWN_SIZE = 2**62
+"""Stands for the end of content that has not been measured."""
+
 
 @dataclass(frozen=True, slots=True)
 class InputFile:
@@ -49,6 +52,10 @@ class InputFile:
     def is_plain(self) -> bool:
         """Whether its content is its bytes, so that it can be read from any offset."""
         return self.format == "parquet" or (self.encoding == "utf-8" and not self.compression)
+
+    @property
+    def content_size(self) -> int:
+        return self.size if self.is_plain else UNKNOWN_SIZE
 
     @property
     def is_splittable(self) -> bool:

@@ -20,7 +20,7 @@ _READ_AT_ONCE_BYTES = 4 * 2**20
 _FIRST_BATCH_BYTES = 128 * 2**20
 _GROWTH = 16
 _MOST_BATCH_ROWS = 4096
-"""Long documents may follow short ones without warning. A small row group cannot hold many."""
+"""Long documents may follow short ones without warning."""
 
 
 def read_parquet(reading: Reading) -> Iterator[Raw]:
@@ -91,12 +91,11 @@ def _read_group(
         for batch in file.read_row_group(group, names, use_threads=False).to_batches():
             yield [_expanded(column_at(batch, path)) for path in paths]
         return
-    most = _MOST_BATCH_ROWS * (4 if sizes.total_byte_size <= _FIRST_BATCH_BYTES // 2 else 1)
     for batch in file.iter_batches(first_size, [group], names, use_threads=False):
         yield (columns := [_expanded(column_at(batch, path)) for path in paths])
         n_bytes = sum(column.get_total_buffer_size() for column in columns)
         fitting = len(batch) * BATCH_BYTES // (n_bytes + 1)
-        file.reader.set_batch_size(max(min(fitting, _GROWTH * len(batch), most), 1))
+        file.reader.set_batch_size(max(min(fitting, _GROWTH * len(batch), _MOST_BATCH_ROWS), 1))
 
 
 def _expanded(column: pa.Array) -> pa.Array:

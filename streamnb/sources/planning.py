@@ -46,6 +46,10 @@ class Slice:
 Partition = tuple[Slice, ...]
 
 
+def whole_slices(files: Iterable[InputFile]) -> Partition:
+    return tuple(Slice(file, number) for number, file in enumerate(files))
+
+
 def bytes_in(slices: Iterable[Slice]) -> int:
     return sum(part.n_bytes for part in slices)
 

@@ -15,6 +15,7 @@ from streamnb.sources.planning import Partition
 from streamnb.sources.raw import BATCH_BYTES, Raw
 from streamnb.sources.reports import Reading, SliceReport
 from streamnb.sources.rows import Rows
+from streamnb.sources.selection import Selection
 
 _MOST_TEXT_BYTES = 8 * 2**20
 
@@ -34,11 +35,17 @@ class Request:
             distinct.setdefault((field.name, field.role), field)
         return cls(tuple(distinct.values()), options.on_bad_row == "skip")
 
-    def sized_for(self, features: FeatureOptions) -> "Request":
-        """N-grams make many features of each word, so batches shrink to match."""
+    @classmethod
+    def for_documents(
+        cls, options: InputOptions, features: FeatureOptions, *others: Field, labelled: bool = True
+    ) -> "Request":
+        """N-grams make many features of each word, so their batches shrink to match."""
+        request = cls.of(options, [*Selection.of(options).fields(labelled), *others])
         shortest, longest = features.char_ngrams or (1, 0)
         per_word = features.ngrams + 5 * (longest - shortest + 1)
-        return replace(self, most_text_bytes=BATCH_BYTES // per_word) if per_word > 1 else self
+        return (
+            replace(request, most_text_bytes=BATCH_BYTES // per_word) if per_word > 1 else request
+        )
 
 
 def read_partition(

@@ -16,6 +16,9 @@ from streamnb import locations
 from streamnb.errors import StorageError
 from streamnb.version import __version__
 
+FEWEST_PARTS_TO_RESUME = 8
+"""A job of fewer parts keeps no checkpoints."""
+
 _SUFFIX = ".checkpoint"
 _DIGEST_BYTES = 16
 _ARROW_ALIGNMENT = 64

@@ -11,7 +11,13 @@ import mmh3
 from pydantic import ValidationError
 
 from streamnb import locations
-from streamnb.errors import DamagedModelError, MissingFileError, ModelError, StorageError
+from streamnb.errors import (
+    DamagedModelError,
+    MissingFileError,
+    ModelError,
+    OutputError,
+    StorageError,
+)
 from streamnb.store.records import FORMAT_VERSION, Manifest, Record, Sighting, Sightings
 
 R = TypeVar("R", bound=Record)
@@ -19,7 +25,7 @@ R = TypeVar("R", bound=Record)
 FOLDERS = ("versions", "tables", "spellings", "ledger", "checkpoints", "bad-rows")
 SIGHTINGS = "sightings.json"
 GRACE_SECONDS = 24 * 3600
-"""How long `prune` leaves a file that a writer at work may be about to publish."""
+"""How long unfinished files are left alone, since their writer may still be at work."""
 
 _STORED_NAME = re.compile(r"(?:tables|spellings|ledger)/(\d{6,})-[0-9a-f]{8}-([0-9a-f]{16})\.\w+")
 _STAGED_NAME = re.compile(r"\w+/\.(\d{6,})[-.].*" + re.escape(locations.TEMPORARY_SUFFIX))
@@ -163,7 +169,7 @@ def meant_for(name: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def enclosing_model(location: str) -> str | None:
+def _enclosing_model(location: str) -> str | None:
     """The model directory that a location is, or lies in."""
     for candidate in locations.ancestors(location):
         with contextlib.suppress(StorageError):
@@ -187,3 +193,8 @@ def _sealed(record: Record) -> bytes:
     """JSON whose first member is the checksum of all that follows it."""
     body = record.model_dump_json(exclude_none=True).encode()[1:] + b"\n"
     return b'{"checksum":"%s",%s' % (_checksum(body).encode(), body)
+
+
+def check_outside_models(location: str, model: str) -> None:
+    if owner := (model if locations.contains(location, model) else _enclosing_model(location)):
+        raise OutputError(f"The output {location} overlaps the model {owner}. Put it elsewhere.")

@@ -19,7 +19,7 @@ from streamnb.store.records import (
     Recipe,
     Status,
 )
-from streamnb.store.version import PrunedError, Version, read_sum
+from streamnb.store.version import PrunedError, Version, no_model, read_sum
 
 if TYPE_CHECKING:
     from streamnb.bayes.spellings import Spellings
@@ -79,6 +79,13 @@ class Draft:
         self._unwritten: dict[str, CountTable] = {}
         self.is_founding = False
         """Whether the batches that it learns found the model."""
+
+    @property
+    def previous(self) -> Version:
+        """The parent, for a change that needs one."""
+        if not self.parent:
+            raise no_model(self.directory)
+        return self.parent
 
     @property
     def ledger(self) -> Ledger:

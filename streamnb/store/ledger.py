@@ -8,13 +8,12 @@ from typing import NamedTuple
 import mmh3
 
 from streamnb.options.groups import FeatureOptions, InputOptions
+from streamnb.sources.files import UNKNOWN_SIZE
 from streamnb.sources.selection import Selection
 from streamnb.store.records import Batch, Piece
 
 Span = tuple[int, int]
 """A range of a content's bytes."""
-
-UNKNOWN_SIZE = 2**62
 
 
 def without(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:

@@ -9,7 +9,8 @@ from streamnb.strings import counted
 if TYPE_CHECKING:
     from streamnb.bayes.explanation import Explanation, WordEvidence
     from streamnb.bayes.lexicon import WordFacts
-    from streamnb.jobs.insight import Generated, Words
+    from streamnb.jobs.generate import Generated
+    from streamnb.jobs.words import Words
 
 
 def explanation(result: "Explanation") -> Lines:

@@ -7,8 +7,10 @@ from streamnb.errors import some
 from streamnb.strings import counted
 
 if TYPE_CHECKING:
-    from streamnb.jobs.inspection import History, Info, Verified
+    from streamnb.jobs.history import History
+    from streamnb.jobs.info import Info
     from streamnb.jobs.summaries import BatchSummary
+    from streamnb.jobs.verify import Verified
 
 
 def info(result: "Info") -> Lines:

@@ -1,4 +1,7 @@
-"""Tables, and the phrases that several results share."""
+"""Tables, and the phrases that several results share.
+
+rich's own tables wrap cells to the terminal's width, which would break up paths in a log.
+"""
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from streamnb.jobs.identity.recognition import Seen
+from streamnb.sources.files import UNKNOWN_SIZE
 from streamnb.store.draft import Draft
-from streamnb.store.ledger import UNKNOWN_SIZE, batch_id
+from streamnb.store.ledger import batch_id
 from streamnb.store.records import Batch, Piece
 
 

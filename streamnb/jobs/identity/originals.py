@@ -8,7 +8,8 @@ from functools import partial
 from streamnb import locations
 from streamnb.errors import InputError, StorageError
 from streamnb.execution.runner import Runner
-from streamnb.jobs.identity.recognition import Seen, run_for_files, source_of
+from streamnb.jobs.identity.recognition import Seen, source_of
+from streamnb.jobs.reading.per_file import run_for_files
 from streamnb.sources.content import measure
 from streamnb.sources.files import InputFile
 from streamnb.sources.planning import Slice

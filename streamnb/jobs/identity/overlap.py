@@ -8,7 +8,7 @@ from functools import partial
 from streamnb.errors import ModelError, some
 from streamnb.execution.runner import Runner
 from streamnb.jobs.identity.originals import Originals
-from streamnb.jobs.identity.recognition import run_for_files
+from streamnb.jobs.reading.per_file import run_for_files
 from streamnb.sources.content import HEAD_BYTES, measure
 from streamnb.sources.peeking import peek
 from streamnb.store.ledger import Entry, Ledger

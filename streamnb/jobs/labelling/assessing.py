@@ -8,13 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamnb.bayes.classifier import Posterior, blocks
+from streamnb.bayes.classifier import Posterior
 from streamnb.bayes.counter import Labels
 from streamnb.bayes.leave_out import Bags, Copies
 from streamnb.bayes.metrics import Outcomes
+from streamnb.bayes.table import CountTable
 from streamnb.features.extraction import Features, extract
 from streamnb.jobs.identity.membership import Membership
-from streamnb.jobs.reading.parts import Account, Part
+from streamnb.jobs.reading.account import Account
+from streamnb.jobs.reading.parts import Part
 from streamnb.kernels.arrays import Flags, Floats, Ints
 from streamnb.model import Model
 from streamnb.options.groups import InputOptions
@@ -74,8 +76,8 @@ class Assessing:
 
     @property
     def request(self) -> Request:
-        fields = Selection.of(self.input).fields(labelled=True)
-        return Request.of(self.input, fields + self.membership.fields() + self.passed.fields)
+        others = *self.membership.fields(), *self.passed.fields
+        return Request.for_documents(self.input, self.model.features, *others)
 
     @property
     def mistake_schema(self) -> pa.Schema:
@@ -83,14 +85,11 @@ class Assessing:
 
     def assess(self, part: Part, *inputs: Any) -> Assessed:
         assessed, selection, sources = Assessed(), Selection.of(self.input), Sources(part.slices)
-        classes = self.model.table.labels
-        numbers: dict[str | None, int] = {label: number for number, label in enumerate(classes)}
+        table, classes = self.model.table, self.model.table.labels
         names = pa.array(classes, pa.string())
-        for rows, labels in part.labelled(
-            self.request.sized_for(self.model.features), selection, assessed.account, *inputs
-        ):
-            truth = _class_numbers(labels, numbers)
-            learned = _class_numbers(self.membership.learned_as(rows), numbers)
+        for rows, labels in part.labelled(self.request, selection, assessed.account, *inputs):
+            truth = _class_numbers(labels, table)
+            learned = _class_numbers(self.membership.learned_as(rows), table)
             scored = self._score(rows, selection, truth, learned)
             scored.record(~scored.is_left_out, labels, classes, assessed.held_out)
             scored.record(scored.is_left_out, labels, classes, assessed.left_out)
@@ -162,10 +161,8 @@ class Assessing:
         buckets = features.buckets(self.model.features.hash_bits)
         bags = Bags.of(buckets, features.offsets, model.vocabulary)
         copies = Copies(np.arange(len(classes) + 1), classes, np.ones_like(classes))
-        # Leaving out takes many numbers for each class, so its blocks are smaller.
-        for block in blocks(len(classes), 16 * len(self.model.table.labels)):
-            yield block, model.posterior(bags.part(block), copies.part(block))
+        return model.posteriors(bags, copies)
 
 
-def _class_numbers(labels: Labels | Keys, numbers: dict[str | None, int]) -> Ints:
-    return np.array([numbers.get(name, -1) for name in labels.names], np.int64)[labels.codes]
+def _class_numbers(labels: Labels | Keys, table: CountTable) -> Ints:
+    return table.numbers_of(labels.names)[labels.codes]

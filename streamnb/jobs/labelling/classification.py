@@ -3,18 +3,19 @@
 from functools import cached_property
 from typing import Any
 
-from streamnb import locations
 from streamnb.execution.runner import Runner
-from streamnb.jobs.labelling.predicting import Predicting, identity_of, passed_columns
-from streamnb.jobs.reading.inputs import Inputs, check_visible, input_options
-from streamnb.jobs.reading.parts import Account
+from streamnb.jobs.labelling.passing import passed_columns
+from streamnb.jobs.labelling.predicting import Predicting, identity_of
+from streamnb.jobs.reading.account import Account
+from streamnb.jobs.reading.bad_rows import check_bad_rows_file
+from streamnb.jobs.reading.checks import check_visible
+from streamnb.jobs.reading.inputs import Inputs, input_options
 from streamnb.model import Model
 from streamnb.options.commands import ClassifyOptions, PredictionOptions, ReclassifyOptions
 from streamnb.outputs.columns import Passed
-from streamnb.outputs.writers import STDOUT, check_outside_models
+from streamnb.outputs.writers import STDOUT
 from streamnb.sources import frames
-from streamnb.store.directory import version_name
-from streamnb.store.version import Version
+from streamnb.store.directory import check_outside_models, version_name
 
 
 class Classification:
@@ -22,12 +23,12 @@ class Classification:
         self, options: ClassifyOptions | ReclassifyOptions, runner: Runner, output: str | None
     ) -> None:
         self.options, self.runner = options, runner
-        self.model = Model.of(Version.open(options.model, options.at))
+        self.model = Model.open(options)
         self.inputs = Inputs.of(options.inputs, input_options(options, self.model.stored.recipe))
         if output and output != STDOUT:
-            self._check_is_apart("output", output)
-        if options.bad_rows:
-            self._check_is_apart("--bad-rows file", locations.absolute(options.bad_rows))
+            self.inputs.check_apart("output", output)
+            check_outside_models(output, self.model.path)
+        check_bad_rows_file(options, self.inputs)
         self._listing = self.inputs.find()
         self.files = self._listing.files
         if self.files or frames.is_dask(self.inputs.frame):
@@ -63,7 +64,3 @@ class Classification:
             "bad_rows_file": bad_rows_file,
             "passed_over": self._listing.passed_over,
         }
-
-    def _check_is_apart(self, what: str, location: str) -> None:
-        self.inputs.check_apart(what, location)
-        check_outside_models(location, self.model.path)

@@ -8,7 +8,8 @@ from typing import Any
 from streamnb import locations
 from streamnb.errors import InputError, OutputError, StreamnbError, UsageError
 from streamnb.jobs.labelling.classification import Classification
-from streamnb.jobs.labelling.predicting import Predicting, provenance_of, widening
+from streamnb.jobs.labelling.passing import widening
+from streamnb.jobs.labelling.predicting import Predicting, provenance_of
 from streamnb.jobs.labelling.revising import (
     check_nothing_is_lost,
     empty_plan,
@@ -16,8 +17,10 @@ from streamnb.jobs.labelling.revising import (
     revise,
     slices_of,
 )
-from streamnb.jobs.reading.inputs import check_visible, list_bad_rows, watching
-from streamnb.jobs.reading.parts import Account, Part, file_parts
+from streamnb.jobs.reading.account import Account
+from streamnb.jobs.reading.bad_rows import list_bad_rows
+from streamnb.jobs.reading.checks import check_visible, watching
+from streamnb.jobs.reading.parts import Part, file_parts
 from streamnb.outputs.column_types import widest
 from streamnb.outputs.columns import Passed
 from streamnb.outputs.run_directory import BAD_ROWS, Plan, PlannedPart, RunDirectory

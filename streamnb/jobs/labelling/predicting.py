@@ -1,36 +1,25 @@
 """The task that labels a part of the input."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from streamnb.bayes.classifier import Posterior
 from streamnb.features.extraction import extract
-from streamnb.jobs.reading.inputs import Inputs
-from streamnb.jobs.reading.parts import Account, Part
+from streamnb.jobs.reading.account import Account
+from streamnb.jobs.reading.parts import Part
 from streamnb.model import Model
 from streamnb.options.commands import PredictionOptions
 from streamnb.options.groups import InputOptions
-from streamnb.outputs.column_types import widest
-from streamnb.outputs.columns import CATEGORY, NarrowColumnError, Passed, Sources, categories
+from streamnb.outputs.columns import CATEGORY, Passed, Sources, categories
 from streamnb.outputs.writers import Provenance
-from streamnb.sources import frames
 from streamnb.sources.columns import TEXT
-from streamnb.sources.fields import Field
-from streamnb.sources.files import InputFile
-from streamnb.sources.planning import Slice
-from streamnb.sources.reader import Request, read_partition
-from streamnb.sources.rows import Rows
+from streamnb.sources.reader import Request
 from streamnb.sources.selection import Selection
 
-T = TypeVar("T")
-
-_FILES_PROBED = 4
 _TOP = pa.list_(pa.struct({"label": pa.string(), "probability": pa.float64()}))
 
 
@@ -53,8 +42,8 @@ class Predicting:
 
     @property
     def request(self) -> Request:
-        texts_and_filters = Selection.of(self.input).fields(labelled=False)
-        return Request.of(self.input, texts_and_filters + self.passed.fields)
+        features = self.model.features
+        return Request.for_documents(self.input, features, *self.passed.fields, labelled=False)
 
     @property
     def schema(self) -> pa.Schema:
@@ -70,9 +59,7 @@ class Predicting:
     def batches(self, part: Part, account: Account, *inputs: Any) -> Iterator[pa.RecordBatch]:
         selection, sources = Selection.of(self.input), Sources(part.slices)
         labels = pa.array(self.model.classifier.labels, pa.string())
-        for rows in part.selected(
-            self.request.sized_for(self.model.features), selection, account, *inputs
-        ):
+        for rows in part.selected(self.request, selection, account, *inputs):
             predictions = self._predict(rows.text_columns(selection), labels)
             yield self.passed.batch(rows, sources, predictions)
 
@@ -118,50 +105,3 @@ def _top_column(classes: np.ndarray, probabilities: np.ndarray, labels: pa.Array
     return pa.ListArray.from_arrays(
         offsets, pa.StructArray.from_arrays(entries, fields=_TOP.value_type)
     )
-
-
-def passed_columns(
-    inputs: Inputs, files: Sequence[InputFile], keep: Sequence[str], is_id_given: bool
-) -> Passed:
-    """Find from the start of a few files whether there is an id, and what types to plan for."""
-    identifier = Field(inputs.options.id or "id", "value", "--id" if is_id_given else None)
-    kept = tuple(
-        Field(name, "value", "--keep") for name in dict.fromkeys(keep) if name != identifier.name
-    )
-    is_id_wanted = is_id_given or identifier.name in keep
-    if inputs.is_stdin:  # It cannot be read twice, so plan for anything.
-        types = {field.name: TEXT for field in (identifier, *kept)}
-        return Passed(identifier, kept, types, None if is_id_wanted else identifier)
-    kinds = defaultdict[str, set[pa.DataType]](set)
-    for rows in _first_batches(inputs, files, [identifier, *kept]):
-        for name, column in rows.values.items():
-            if column.null_count < len(column):
-                kinds[name].add(column.type)
-    passed = Passed(
-        None, kept, {field.name: widest(kinds[field.name]) for field in kept}, identifier
-    )
-    if is_id_wanted or kinds[identifier.name]:
-        return passed.widened(identifier.name, widest(kinds[identifier.name]))
-    return passed
-
-
-def _first_batches(inputs: Inputs, files: Sequence[InputFile], fields: list[Field]) -> list[Rows]:
-    text = Selection.of(inputs.options).fields(labelled=False)[0]
-    request = Request((text, *fields), skips_bad_rows=True)
-    if inputs.frame is not None:
-        readers = [frames.read_frame(frames.example_of(inputs.frame), 0, request, [])]
-    else:
-        filled = [file for file in files if file.size]
-        step = max(len(filled) // _FILES_PROBED, 1)
-        probed = dict.fromkeys([*filled[::step][:_FILES_PROBED], *filled[-1:]])
-        readers = [read_partition((Slice(file, 0),), request, []) for file in probed]
-    return [rows for reader in readers for rows, _ in islice(reader, 1)]
-
-
-def widening(passed: Passed, job: Callable[[Passed], T]) -> T:
-    """Run a job again whenever a file proves a column's type too narrow."""
-    while True:
-        try:
-            return job(passed)
-        except NarrowColumnError as error:
-            passed = passed.widened(error.name, error.wider)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from streamnb.jobs.labelling.classification import Classification
 from streamnb.jobs.labelling.predicting import Predicting
 from streamnb.jobs.labelling.streaming import stream_predictions
-from streamnb.jobs.reading.inputs import list_bad_rows
+from streamnb.jobs.reading.bad_rows import list_bad_rows
 from streamnb.jobs.reading.parts import Part
 from streamnb.outputs.columns import CATEGORY, Passed
 from streamnb.sources import frames

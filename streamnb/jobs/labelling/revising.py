@@ -5,9 +5,9 @@ from functools import partial
 
 from streamnb.errors import OutputError, some
 from streamnb.execution.runner import Runner
-from streamnb.jobs.identity.recognition import run_for_files
 from streamnb.jobs.labelling.predicting import Predicting, provenance_of
 from streamnb.jobs.reading.parts import SMALL_BYTES, plan_files
+from streamnb.jobs.reading.per_file import run_for_files
 from streamnb.outputs.columns import output_name
 from streamnb.outputs.run_directory import Plan, PlannedPart, spell_types
 from streamnb.sources.content import measure

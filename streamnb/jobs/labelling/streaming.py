@@ -12,18 +12,17 @@ from streamnb.execution.runner import Runner
 from streamnb.execution.steps import Step
 from streamnb.jobs.labelling.classification import Classification
 from streamnb.jobs.labelling.predicting import Predicting
-from streamnb.jobs.reading.inputs import watching
-from streamnb.jobs.reading.parts import SMALL_BYTES, Account, Part, bad_rows_in, parts_of
+from streamnb.jobs.reading.account import Account
+from streamnb.jobs.reading.checks import watching
+from streamnb.jobs.reading.parts import SMALL_BYTES, Part, bad_rows_in, parts_of
 from streamnb.outputs.writers import Write
 from streamnb.progress import log
-from streamnb.sources.planning import Slice
+from streamnb.sources.planning import whole_slices
 from streamnb.sources.reports import BadRow
-from streamnb.store.checkpoints import Checkpoints, key_of
+from streamnb.store.checkpoints import FEWEST_PARTS_TO_RESUME, Checkpoints, key_of
 
 MOST_HELD_BYTES = 96 * 2**20
 """Of one task's predictions. Only a compressed file or a huge row group should come to more."""
-
-_FEWEST_PARTS_TO_RESUME = 8
 
 
 @dataclass
@@ -37,13 +36,13 @@ class _Scored:
 def stream_predictions(
     job: Classification, predicting: Predicting, write: Write, checkpoints: Checkpoints | None
 ) -> tuple[Account, list[BadRow]]:
-    slices = [Slice(file, number) for number, file in enumerate(job.files)]
+    slices = whole_slices(job.files)
     # A kept column may be the text itself, decompressed.
     largest = SMALL_BYTES // 3 if predicting.options.keep else SMALL_BYTES
     parts, runner = parts_of(
         job.inputs, slices, predicting.request, job.runner, job.options.partition_mb, largest
     )
-    is_resumable = slices and len(parts) >= _FEWEST_PARTS_TO_RESUME
+    is_resumable = slices and len(parts) >= FEWEST_PARTS_TO_RESUME
     collector = _Collector(predicting, write, checkpoints if is_resumable else None)
     if job.inputs.is_stdin:
         predicting.warm_up()

@@ -10,19 +10,22 @@ import pyarrow as pa
 
 from streamnb.bayes.counter import Counter
 from streamnb.bayes.packed import PackedTable
-from streamnb.bayes.sample import Sample, Sampler
-from streamnb.bayes.spellings import Speller, Spellings
+from streamnb.bayes.sample import Sample
+from streamnb.bayes.sampler import Sampler
+from streamnb.bayes.speller import Speller
+from streamnb.bayes.spellings import Spellings
 from streamnb.bayes.table import CountTable
-from streamnb.execution.steps import Step
+from streamnb.execution.steps import Step, halves
 from streamnb.features.extraction import extract
-from streamnb.jobs.reading.parts import Account, Part
+from streamnb.jobs.reading.account import Account
+from streamnb.jobs.reading.parts import Part
 from streamnb.options.groups import FeatureOptions, InputOptions
 from streamnb.sources.reader import Request
 from streamnb.sources.selection import Selection
 from streamnb.store.checkpoints import Checkpoints, Saved, key_of
 
 _UNSAVED_MERGES = 16
-_SMALL_TASK_BYTES = 16 * 2**20
+_SMALL_TASK_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,7 @@ class Counting:
 
     @property
     def request(self) -> Request:
-        return Request.of(self.input, Selection.of(self.input).fields(labelled=True)).sized_for(
-            self.features
-        )
+        return Request.for_documents(self.input, self.features)
 
     def count(self, part: Part, *inputs: Any) -> Counted:
         selection, account = Selection.of(self.input), Account()
@@ -101,7 +102,7 @@ class Counting:
         if len(parts) == 1:
             step = parts[0].step(self.count)
         else:
-            step = Step(Counted.merge, [self.tree(half, done) for half in _halves(parts)])
+            step = Step(Counted.merge, [self.tree(half, done) for half in halves(parts)])
         # Saving every merge would double the cost; saving none would let leaves pile up.
         if not self.checkpoints or 1 < len(parts) <= _UNSAVED_MERGES:
             return step
@@ -128,13 +129,8 @@ class Counting:
         return counted
 
 
-def _halves(parts: Sequence[Part]) -> list[Sequence[Part]]:
-    """Merging in pairs keeps the fewest tables in memory."""
-    return [parts[: len(parts) // 2], parts[len(parts) // 2 :]] if len(parts) > 1 else []
-
-
 def _saved_below(parts: Sequence[Part]) -> list[Sequence[Part]]:
     groups: list[Sequence[Part]] = []
-    for half in _halves(parts):
+    for half in halves(parts):
         groups += [half] if len(half) > _UNSAVED_MERGES else [[part] for part in half]
     return groups

@@ -1,7 +1,8 @@
 """From inputs to a draft that has learned what is new in them."""
 
 import secrets
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +17,8 @@ from streamnb.jobs.identity.recognition import Seen, recognise
 from streamnb.jobs.learning.intake import Intake, Triage
 from streamnb.jobs.learning.removal import Remover
 from streamnb.jobs.learning.resuming import discard_overtaken
-from streamnb.jobs.reading.inputs import Inputs, list_bad_rows
-from streamnb.jobs.summaries import similar_labels
+from streamnb.jobs.reading.bad_rows import list_bad_rows
+from streamnb.jobs.reading.inputs import Inputs
 from streamnb.options.commands import Learns
 from streamnb.options.groups import FeatureOptions, InputOptions
 from streamnb.sources.listing import Listing
@@ -132,7 +133,7 @@ class Ingestion:
             **self.harvest.account.totals(),
             "learned": self.harvest.account.documents,
             "bad_rows_file": list_bad_rows(self.harvest.bad_rows, self._options, default),
-            "similar_labels": similar_labels(draft.table.labels),
+            "similar_labels": _similar_labels(draft.table.labels),
         }
 
     def abandon(self) -> None:
@@ -215,3 +216,10 @@ def _sightings(
         if seen.digest and seen.digest in ledger.by_digest and (path, stamp) not in stamped:
             sightings[path] = Sighting(stamp=stamp, digest=seen.digest)
     return sightings
+
+
+def _similar_labels(labels: Iterable[str]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for label in labels:
+        groups[label.casefold()].append(label)
+    return [group for group in groups.values() if len(group) > 1]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from streamnb.errors import ModelError
 from streamnb.jobs.identity.recognition import Seen
-from streamnb.sources.files import InputFile
+from streamnb.sources.files import UNKNOWN_SIZE, InputFile
 from streamnb.sources.selection import Selection
-from streamnb.store.ledger import UNKNOWN_SIZE, Entry, Ledger, Span, without
+from streamnb.store.ledger import Entry, Ledger, Span, without
 from streamnb.store.records import KEPT_OUT, Sighting
 
 

@@ -15,21 +15,23 @@ from streamnb.execution.runner import Runner
 from streamnb.jobs.identity.originals import slice_of
 from streamnb.jobs.learning.counting import Counted, Counting
 from streamnb.jobs.learning.intake import New
-from streamnb.jobs.learning.resuming import start_checkpoints
-from streamnb.jobs.reading.inputs import Inputs, check_unchanged, check_visible
-from streamnb.jobs.reading.parts import LARGE_BYTES, Account, Part, file_parts, parts_of, plan_files
+from streamnb.jobs.learning.resuming import STARTED, start_checkpoints
+from streamnb.jobs.reading.account import Account
+from streamnb.jobs.reading.checks import check_unchanged, check_visible
+from streamnb.jobs.reading.inputs import Inputs
+from streamnb.jobs.reading.parts import LARGE_BYTES, Part, file_parts, parts_of, plan_files
 from streamnb.options.commands import Learns
 from streamnb.options.groups import InputOptions
 from streamnb.progress import log
+from streamnb.sources.files import UNKNOWN_SIZE
 from streamnb.sources.planning import Slice
 from streamnb.sources.reader import read_partition
 from streamnb.sources.reports import BadRow, FileReport, report_by_file
-from streamnb.store.checkpoints import Checkpoints, key_of
+from streamnb.store.checkpoints import FEWEST_PARTS_TO_RESUME, Checkpoints, key_of
 from streamnb.store.draft import Draft, now
-from streamnb.store.ledger import UNKNOWN_SIZE, batch_id
+from streamnb.store.ledger import batch_id
 from streamnb.store.records import Batch, Piece, Recipe
 
-_FEWEST_PARTS_TO_RESUME = 8
 _FEWEST_SUSPICIOUS_CLASSES = 100
 
 
@@ -132,7 +134,7 @@ class Learner:
         self, counting: Counting, parts: list[list[Part]], draft: Draft
     ) -> Counting:
         every = [part for group in parts for part in group]
-        if len(every) < _FEWEST_PARTS_TO_RESUME or draft.dry_run:
+        if len(every) < FEWEST_PARTS_TO_RESUME or draft.dry_run:
             return counting
         # One folder for each job, so that one job's publishing leaves another's work alone.
         job = key_of(counting, [part.key for part in every])
@@ -158,7 +160,7 @@ class Learner:
         self, counting: Counting, groups: list[list[Part]], runner: Runner
     ) -> list[Counted]:
         done = counting.checkpoints.keys() if counting.checkpoints else set()
-        if done - {"started"}:
+        if done - {STARTED}:
             log.info("Resuming from the finished work of an earlier run.")
         try:
             return runner.compute("Counting", [counting.tree(parts, done) for parts in groups])

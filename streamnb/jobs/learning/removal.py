@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from streamnb.errors import ModelError, some
 from streamnb.execution.runner import Runner
 from streamnb.jobs.identity.originals import Originals
-from streamnb.jobs.reading.inputs import check_unchanged, check_visible
+from streamnb.jobs.reading.checks import check_unchanged, check_visible
 from streamnb.sources.planning import Slice, bytes_in
 from streamnb.store.draft import Draft
 from streamnb.store.ledger import Entry, batch_id, without
@@ -72,8 +72,7 @@ class Remover:
                 continue
             rest, gone = self._part_of(batch, staying), self._part_of(batch, going)
             if batch.status == "learned":
-                assert draft.parent
-                self.bring_in_rest(division, draft.parent)
+                self.bring_in_rest(division, draft.previous)
                 n_gone = batch.documents - draft.batches[rest.id].documents
                 gone = gone.model_copy(update={"documents": n_gone})
             else:

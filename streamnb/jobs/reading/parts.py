@@ -1,7 +1,7 @@
-"""The share of the input that one task reads, and the accounting of its rows."""
+"""The share of the input that one task reads."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from streamnb.errors import InputError
 from streamnb.execution.prefetch import ahead
 from streamnb.execution.runner import Runner
 from streamnb.execution.steps import Step
+from streamnb.jobs.reading.account import Account
 from streamnb.jobs.reading.inputs import Inputs
 from streamnb.kernels.arrays import Flags
 from streamnb.sources import frames
@@ -25,7 +26,7 @@ from streamnb.sources.planning import (
     plan_partitions,
 )
 from streamnb.sources.reader import Request, read_partition
-from streamnb.sources.reports import BadRow, SliceReport, report_by_file
+from streamnb.sources.reports import BadRow, report_by_file
 from streamnb.sources.rows import Rows
 from streamnb.sources.selection import Selection
 from streamnb.store.checkpoints import key_of
@@ -37,45 +38,6 @@ LARGE_BYTES = 640 * 2**20
 
 SMALL_BYTES = 48 * 2**20
 """For tasks whose rows go to the driver."""
-
-
-@dataclass
-class Account:
-    """Every row read is a document, or not selected, or unlabelled, or bad."""
-
-    documents: int = 0
-    not_selected: int = 0
-    unlabelled: int = 0
-    without_text: int = 0
-    """Selected rows whose text is null or missing. They count as empty documents."""
-    reports: list[SliceReport] = field(default_factory=list)
-
-    @classmethod
-    def total(cls, accounts: Iterable["Account"]) -> "Account":
-        total = cls()
-        for account in accounts:
-            total.add(account)
-        return total
-
-    def add(self, other: "Account") -> None:
-        self.documents += other.documents
-        self.not_selected += other.not_selected
-        self.unlabelled += other.unlabelled
-        self.without_text += other.without_text
-        self.reports += other.reports
-
-    def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "reports": [vars(report) for report in self.reports]}
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Account":
-        return cls(**{**saved, "reports": [SliceReport(**report) for report in saved["reports"]]})
-
-    def totals(self) -> dict[str, int]:
-        rows = sum(report.rows for report in self.reports)
-        counts = {"not_selected": self.not_selected, "unlabelled": self.unlabelled}
-        n_bad = rows - self.documents - sum(counts.values())
-        return {"rows": rows, **counts, "bad_rows": n_bad, "without_text": self.without_text}
 
 
 @dataclass(frozen=True)

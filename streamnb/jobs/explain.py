@@ -1,27 +1,22 @@
-"""Look into a model: why a label, which words, and what a class sounds like."""
-
-from dataclasses import dataclass
+"""Show why a document gets its label."""
 
 from streamnb.bayes.explanation import Explanation
-from streamnb.bayes.lexicon import WordFacts
 from streamnb.errors import InputError, UsageError, some
 from streamnb.features.documents import Document
 from streamnb.jobs.command import command
 from streamnb.jobs.reading.inputs import Inputs, input_options
 from streamnb.model import Model
-from streamnb.options.commands import ExplainOptions, GenerateOptions, WordsOptions
-from streamnb.results import Result
+from streamnb.options.commands import ExplainOptions
 from streamnb.sources.fields import Field
 from streamnb.sources.labels import label_text, untyped_label
-from streamnb.sources.planning import Slice
+from streamnb.sources.planning import whole_slices
 from streamnb.sources.reader import Request, read_partition
 from streamnb.sources.selection import Selection
-from streamnb.store.version import Version
 
 
 @command(ExplainOptions)
 def explain(options: ExplainOptions) -> Explanation:
-    model = Model.of(Version.open(options.model, options.at))
+    model = Model.open(options)
     return model.explain(_find_document(options, model) if options.from_ else options.document)
 
 
@@ -33,37 +28,8 @@ def _find_document(options: ExplainOptions, model: Model) -> Document:
     request = Request.of(inputs.options, [*selection.fields(False), Field(column, "key", "--id")])
     wanted = tuple(filter(None, {label_text(options.document), untyped_label(options.document)}))
     files = [inputs.stdin_file] if inputs.is_stdin else inputs.find().files
-    for rows, _ in read_partition(tuple(Slice(f, n) for n, f in enumerate(files)), request, []):
+    for rows, _ in read_partition(whole_slices(files), request, []):
         found = rows.where(rows.keys[column].among(wanted) & rows.selected_by(selection))
         if len(found):
             return tuple(texts[0].as_py() for texts in found.text_columns(selection))
     raise InputError(f"No document has {column} '{options.document}' in {some(options.from_)}.")
-
-
-@dataclass(frozen=True)
-class Words(Result):
-    model: str
-    version: int
-    words: list[WordFacts]
-
-
-@command(WordsOptions)
-def words(options: WordsOptions) -> Words:
-    model = Model.of(Version.open(options.model, options.at))
-    found = model.words(options.words, class_=options.class_, top=options.top)
-    return Words(model.path, model.version, found)
-
-
-@dataclass(frozen=True)
-class Generated(Result):
-    model: str
-    version: int
-    label: str
-    words: list[str]
-
-
-@command(GenerateOptions)
-def generate(options: GenerateOptions) -> Generated:
-    model = Model.of(Version.open(options.model, options.at))
-    drawn = model.generate(options.class_, options.words, seed=options.seed)
-    return Generated(model.path, model.version, options.class_, drawn)

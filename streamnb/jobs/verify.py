@@ -1,4 +1,4 @@
-"""Describe a model, list its past, and check its files."""
+"""Check a model's files."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,116 +6,13 @@ from dataclasses import dataclass
 
 from streamnb.errors import DamagedModelError, ModelError, StorageError
 from streamnb.jobs.command import command
-from streamnb.jobs.summaries import BatchSummary
-from streamnb.options.commands import HistoryOptions, InfoOptions, VerifyOptions
-from streamnb.options.groups import FeatureOptions, InputOptions
-from streamnb.options.settings import Settings
+from streamnb.options.commands import VerifyOptions
 from streamnb.results import Result
 from streamnb.store.directory import ModelDirectory
-from streamnb.store.records import Manifest
 from streamnb.store.version import PrunedError, Version, no_model, with_newest
 from streamnb.strings import counted
 
 _MOST_FAULTS_SHOWN = 50
-
-
-@dataclass(frozen=True)
-class Info(Result):
-    model: str
-    version: int
-    id: str
-    created: str
-    format_version: int
-    documents: int
-    classes: dict[str, int]
-    """Each label's documents."""
-    counts_digest: str
-    """Equal for equal counts, however they were reached."""
-    buckets: int
-    pairs: int
-    batches: int
-    input: InputOptions
-    features: FeatureOptions
-    settings: Settings
-
-
-@command(InfoOptions)
-def info(options: InfoOptions) -> Info:
-    if options.at:
-        return _describe(Version.open(options.model, options.at))
-    return with_newest(options.model, _describe)
-
-
-def _describe(version: Version) -> Info:
-    from streamnb.bayes.vocabulary import Vocabulary
-
-    manifest, table, recipe = version.manifest, version.table, version.recipe
-    return Info(
-        model=version.directory.location,
-        version=manifest.version,
-        id=manifest.id,
-        created=manifest.created,
-        format_version=manifest.format_version,
-        documents=table.n_documents,
-        classes=dict(table.classes),
-        counts_digest=table.digest(),
-        buckets=len(Vocabulary.of(table, 1)),
-        pairs=len(table),
-        batches=len({batch.name for batch in version.ledger.learned()}),
-        input=recipe.input,
-        features=recipe.features,
-        settings=recipe.settings,
-    )
-
-
-@dataclass(frozen=True)
-class VersionSummary:
-    version: int
-    created: str
-    action: str
-    summary: str
-    documents: int
-    counts_digest: str
-    pruned: bool
-
-    @classmethod
-    def of(cls, manifest: Manifest, pruned: bool) -> "VersionSummary":
-        return cls(
-            version=manifest.version,
-            created=manifest.created,
-            action=manifest.action,
-            summary=manifest.summary,
-            documents=manifest.documents,
-            counts_digest=manifest.counts_digest,
-            pruned=pruned,
-        )
-
-
-@dataclass(frozen=True)
-class History(Result):
-    model: str
-    versions: list[VersionSummary]
-    batches: list[BatchSummary]
-    """As of the newest version, with those that are kept out."""
-
-
-@command(HistoryOptions)
-def history(options: HistoryOptions) -> History:
-    return with_newest(options.model, _history)
-
-
-def _history(newest: Version) -> History:
-    batches = [
-        BatchSummary.of(batch)
-        for batch in newest.ledger.batches.values()
-        if batch.status != "superseded"
-    ]
-    directory, pruned = newest.directory, newest.directory.versions().pruned
-    versions = [
-        VersionSummary.of(directory.manifest(number), number in pruned)
-        for number in range(1, newest.number + 1)
-    ]
-    return History(directory.location, versions, batches)
 
 
 @dataclass(frozen=True)
