@@ -7,7 +7,7 @@ import streamnb
 
 def scheduled_reclassify(config: str) -> Steps:
     """Label what is due under the newest version, and list the documents whose label changed."""
-    # To act on the changes, read the result's `changes_file` here.
+    # To act on the changes, read the result's `changes_file` here, once for each `version`.
     yield "reclassify", streamnb.reclassify(config=config)
 
 

@@ -8,6 +8,7 @@ import pytest
 import streamnb
 from streamnb import ModelError, UsageError
 from tests.learning import Site, append, day, lines
+from tests.oracles import random_corpus
 from tests.support import labelled
 
 A, B, C = day("a"), day("b"), day("c")
@@ -315,3 +316,29 @@ def test_a_batch_that_rollback_makes_whole_again_is_listed_once(site):
     assert not streamnb.rollback(2, site.model).published
     listed = [(batch.name, batch.status) for batch in streamnb.history(site.model).batches]
     assert listed == [("first", "learned"), ("both", "learned"), ("fix", "rolled back")]
+
+
+def test_forgetting_the_update_that_retuned_gives_back_the_settings_of_the_rest(tmp_path):
+    site, pairs = Site(tmp_path), random_corpus(1, 900, 3)
+    site.put("first.jsonl", labelled(*pairs[:300]))
+    site.train(tune=True)
+    site.put("good.jsonl", labelled(*pairs[300:600]))
+    clean = streamnb.train(site.inbox, tmp_path / "clean").settings
+    site.put("bad.jsonl", labelled(*(("c000", text) for _, text in pairs[600:])))
+    assert site.update(batch_by="file").settings != clean
+    assert site.forget(site.inbox / "bad.jsonl").settings == clean
+
+    site.put("later.jsonl", labelled(*random_corpus(2, 100, 3)))
+    assert site.update().tuning is None
+    assert site.forget(site.inbox / "later.jsonl").tuning is None
+
+
+def test_forget_and_relearn_name_only_the_batches_that_they_change(tmp_path):
+    site = Site(tmp_path)
+    paths = [site.put(f"{name}.jsonl", day(name)) for name in "abc"]
+    site.train(batch="first")
+    site.train(batch="second", replace=True)
+    (gone,) = site.forget(*paths[:2]).batches
+    assert (gone.name, gone.status, gone.documents) == ("second", "forgotten", 8)
+    (back,) = streamnb.update(paths[0], site.model, relearn=True, batch="back").batches
+    assert (back.name, back.status) == ("back", "learned")

@@ -179,3 +179,10 @@ def test_an_unknown_class_is_refused_with_the_known_ones(tmp_path):
     for ask in (lambda: model.generate("c"), lambda: model.words(class_="c")):
         with pytest.raises(UsageError, match=r"no class 'c' .*a, b"):
             ask()
+
+
+def test_a_phrase_that_the_model_cannot_have_is_told_from_an_unseen_word(tmp_path, caplog):
+    source = write_rows(tmp_path / "a.jsonl", labelled(("a", "oil prices"), ("b", "oil paint")))
+    streamnb.train(source, tmp_path / "model")
+    streamnb.words(["oil prices", "gas"], tmp_path / "model")
+    assert caplog.messages[-1] == "No feature is as long as 'oil prices' with --ngrams 1."

@@ -60,7 +60,7 @@ def test_a_closed_pipe_ends_the_command_quietly(model):
         process.stdin.write(b'{"text": "z"}\n')
         assert process.wait(PATIENCE_SECONDS) == 0
         assert set(process.stderr.read().splitlines()) <= {
-            b"Compiling kernels for this machine. This takes a few seconds, once."
+            b"Compiling kernels for this machine. Each is compiled once, when first needed."
         }
 
 

@@ -538,3 +538,15 @@ def test_two_logs_that_forked_from_known_content_bring_it_once(site):
     site.train(replace=True)
     assert not site.update().published
     assert site.holds(A, B, C)
+
+
+def test_bad_labels_that_pass_the_check_are_warned_of(tmp_path, caplog):
+    site, holdout = Site(tmp_path), write_rows(tmp_path / "holdout.jsonl", day("h"))
+    site.put("first.jsonl", day("first", 40))
+    site.train()
+    site.put("good.jsonl", day("good"))
+    assert site.update(check=holdout).published
+    assert "Check their labels" not in caplog.text
+    site.put("bad.jsonl", [row | {"label": "a"} for row in day("bad")])
+    assert site.update(check=holdout).published
+    assert "got 50% of the new documents right, against 100% of the holdout" in caplog.text

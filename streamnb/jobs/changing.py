@@ -47,10 +47,14 @@ def _moved(draft: Draft) -> list[Batch]:
     """The batches with a new status, but not what merely stays of one that lost a file."""
     before = draft.parent.ledger.batches if draft.parent else {}
     standing = {(b.name, b.order) for b in before.values() if b.status == "learned"}
+    out = {
+        (b.status, piece) for b in before.values() if b.status != "learned" for piece in b.pieces
+    }
     return [
         batch
         for batch in draft.batches.values()
         if batch.status != "superseded"
         and not (batch.id in before and before[batch.id].status == batch.status)
         and not (batch.status == "learned" and (batch.name, batch.order) in standing)
+        and not (batch.pieces and all((batch.status, piece) in out for piece in batch.pieces))
     ]

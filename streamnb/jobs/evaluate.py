@@ -120,7 +120,8 @@ def _checked_outputs(options: EvaluateOptions, inputs: Inputs, model: Model) -> 
             import streamnb.report  # noqa: F401
         except ImportError as error:
             raise UsageError(
-                f"--report needs {error.name}. Install streamnb's report extra."
+                f"--report needs {error.name}. Install streamnb's report extra: "
+                "pip install '.[report]', in its checkout."
             ) from None
     return outputs
 

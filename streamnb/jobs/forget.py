@@ -34,6 +34,8 @@ from streamnb.strings import counted
 _TAIL = re.compile(r"(.+)@(\d+)")
 """FILE@BYTE: only what the file holds now, from that byte on."""
 
+_SHARE_THAT_SWAYS_TUNING = 0.1
+
 
 class _Target(NamedTuple):
     entries: list[Entry]
@@ -67,11 +69,24 @@ def _forget(options: ForgetOptions, runner: Runner, draft: Draft) -> Change:
     if draft.has_changed:
         record_earlier_copies(at_hand, draft)
     n_documents = draft.previous.manifest.documents - draft.table.n_documents
-    tuning = retune_if_due(draft, originals, runner) if n_documents else None
+    is_much = n_documents >= _SHARE_THAT_SWAYS_TUNING * draft.recipe.tuned_on
+    is_tainted = is_much and _led_to_the_settings(named, draft)
+    tuning = retune_if_due(draft, originals, runner, is_due=is_tainted) if n_documents else None
     summary = f"forgot {counted(n_documents, 'document')}"
     if not n_documents:
         summary = "kept out from now on" if draft.has_changed else "already forgotten"
     return Change(**conclude(draft, "forget", summary), tuning=tuning)
+
+
+def _led_to_the_settings(entries: list[Entry], draft: Draft) -> bool:
+    """Whether the very update that learned one of them chose the settings in use."""
+    for number in {batch.version for batch, _ in entries if batch.status == "learned"}:
+        made = draft.directory.manifest(number)
+        if made.action == "update":
+            before = draft.directory.manifest(number - 1).recipe.settings
+            if before != made.recipe.settings == draft.recipe.settings:
+                return draft.recipe.given.tune
+    return False
 
 
 def _resolve(

@@ -14,12 +14,15 @@ from streamnb.jobs.reading.inputs import input_options
 from streamnb.jobs.summaries import Learned
 from streamnb.options.commands import UpdateOptions
 from streamnb.options.groups import ScoringOptions
+from streamnb.progress import log
 from streamnb.store.directory import ModelDirectory
 from streamnb.store.draft import Draft, with_retries
 from streamnb.strings import counted
 
 if TYPE_CHECKING:
     from streamnb.jobs.learning.learner import Harvest
+
+_SUSPICIOUS_GAP = 0.25
 
 
 @command(UpdateOptions)
@@ -83,7 +86,17 @@ def _review(
         if before - after > options.max_drop + 1e-12:
             ingestion.abandon()
             raise _failed_check(before, after, options, _forget_targets(ingestion, draft))
+        _warn_if_unlike_holdout(findings.get("previous_accuracy"), before)
     return findings
+
+
+def _warn_if_unlike_holdout(on_new: float | None, on_holdout: float) -> None:
+    """Bad labels among enough good ones can pass the check."""
+    if on_new is not None and on_holdout - on_new > _SUSPICIOUS_GAP:
+        log.warning(
+            f"The previous version got {on_new:.0%} of the new documents right, against "
+            f"{on_holdout:.0%} of the holdout. Check their labels."
+        )
 
 
 def _forget_targets(ingestion: Ingestion, draft: Draft) -> list[str]:
@@ -101,6 +114,8 @@ def _failed_check(
 ) -> CheckFailedError:
     forget = shlex.join(["streamnb", "forget", *files, "--model", options.model])
     advice = f" To keep these files out of later updates, run: {forget}" if files else ""
+    if len(files) > 1:
+        advice = f" Some new files may be sound: try each alone, with --dry-run.{advice}"
     return CheckFailedError(
         f"Accuracy on the holdout would fall from {before:.2%} to {after:.2%}, by more than "
         f"--max-drop {options.max_drop:g}. Nothing was published.{advice}"

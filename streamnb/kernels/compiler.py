@@ -94,4 +94,4 @@ def _fingerprint() -> str:
 
 @functools.cache
 def _announce_once() -> None:
-    log.info("Compiling kernels for this machine. This takes a few seconds, once.")
+    log.info("Compiling kernels for this machine. Each is compiled once, when first needed.")

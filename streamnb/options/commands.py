@@ -101,7 +101,7 @@ class TrainOptions(Learns, FeatureOptions, ScoringOptions):
     """
 
     replace: bool = False
-    """Start again in an existing model. Its history is kept."""
+    """Start again in an existing model, on every run. Its history is kept."""
     keep_words: bool = True
     """Store the spellings of recurring words."""
     shard: Annotated[tuple[int, int] | None, BeforeValidator(_as_shard)] = None

@@ -58,7 +58,9 @@ class Remover:
 
     def take_out(self, entries: Iterable[Entry], status: Status) -> None:
         """Give these entries of the parent version a new status, subtracting any that it holds."""
-        draft, divisions = self._draft, divide(entries).values()
+        # Of two records of one content, that of the batch which holds it is the one to keep.
+        divisions = sorted(divide(entries).values(), key=lambda d: d.batch.status != "learned")
+        draft = self._draft
         # All go first, since a part of one batch may have the id of another.
         for batch, _, _ in divisions:
             if batch.status == "learned":

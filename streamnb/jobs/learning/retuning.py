@@ -61,12 +61,13 @@ def retune_if_due(
     fresh: Sample | None = None,
     fresh_batches: Sequence[str] = (),
     previous: Version | None = None,
+    is_due: bool = False,
 ) -> Tuning | None:
     """`fresh` is the sample of some batches that were just counted.
 
     `previous` is the version whose settings the draft has, if that is not its parent.
     """
-    if not is_forced and not _is_outgrown(draft, previous or draft.parent):
+    if not (is_forced or is_due or _is_outgrown(draft, previous or draft.parent)):
         return None
     if not draft.recipe.given.tune:
         return retune(draft, Sample.empty(), runner, is_forced)
