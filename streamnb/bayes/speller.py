@@ -1,6 +1,6 @@
 """Gather spellings while counting.
 
-A word is sighted only when a count of its bucket reaches certain powers of two, so this
+A word is sighted only when a count of its bucket reaches certain milestones, so this
 costs little.
 """
 
@@ -15,18 +15,18 @@ from streamnb.kernels.counting import drop_marked
 _LONGEST_WORD_BYTES = 200
 _MOST_IN_A_TASK = 500_000
 _STAMP_BITS = 10
-_EVERY, _FEW = 2**31 - 1, 1 | 2 | 2**5 | 2**10 | 2**15
-"""The counts at which to look."""
+_EVERY, _FEW = 2**31 - 1, 1 | 2 | 2**6 | 2**11
+"""The milestones at which to look (see `Tally`): all, or 1, 2, 33 and 1,025 documents."""
 
-_ENOUGH = 32
-"""Once a word is sighted this often, a large task looks no more at its bucket."""
+_RECURRING_OR_SURE, _SURE = 2 | 2**6, 33
+"""The sightings that a large task records. After the second it looks no more at the bucket."""
 
 
 class Speller:
     def __init__(self, hash_bits: int, is_small: bool) -> None:
-        """A small task looks at every power of two, and keeps the words that it sees once."""
+        """A small task looks at every milestone, and keeps the words that it sees once."""
         self.milestones = _EVERY if is_small else _FEW
-        self._sightings = _EVERY if is_small else 2 | _ENOUGH
+        self._sightings = _EVERY if is_small else _RECURRING_OR_SURE
         self._is_settled = np.zeros(1 << hash_bits - 3, np.uint8)
         self._tally = Tally(_STAMP_BITS, 2**18)
         self._found: list[Spellings] = []
@@ -43,7 +43,7 @@ class Speller:
         keys |= owners + self._n_documents & (1 << _STAMP_BITS) - 1  # A wrap can only undercount.
         chosen, sightings = self._tally.add(keys.view(np.uint64), self._sightings)
         if self._sightings != _EVERY:
-            self._settle(keys[chosen[sightings == _ENOUGH]] >> 32)
+            self._settle(keys[chosen[sightings == _SURE]] >> 32)
         is_short = edges[2 * chosen + 1] - edges[2 * chosen] <= _LONGEST_WORD_BYTES
         chosen = chosen[is_short]
         words, files = features.spell(sighted[chosen]), file_bits(file_numbers[owners[chosen]])
@@ -51,7 +51,7 @@ class Speller:
         self._n_documents += len(file_numbers)
         if len(self._tally) > _MOST_IN_A_TASK:  # As with n-grams: look only at commoner ones.
             self._found, self._tally = [self.finish()], Tally(_STAMP_BITS, 2**18)
-            self.milestones, self._sightings = 4 * self.milestones & _EVERY, 2 | _ENOUGH
+            self.milestones, self._sightings = 4 * self.milestones & _EVERY, _RECURRING_OR_SURE
 
     def finish(self) -> Spellings:
         return Spellings.union(self._found, np.maximum).bounded()

@@ -19,7 +19,7 @@ class Tally:
     def add(self, stamped: UInt64s, wanted: int) -> tuple[Ints, Ints]:
         """Returns the entries at which a key's documents reached a milestone, and which.
 
-        The milestones are the powers of two whose bits are in `wanted`.
+        `wanted` has a bit for each of the milestones 1, 2, 3, 5, 9, 17...
         """
         milestones, done, found = np.empty(len(stamped), np.int64), 0, 0
         while True:

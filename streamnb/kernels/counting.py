@@ -31,6 +31,17 @@ def _find(slots: UInt64s, entry: int, stamps: int, shift: int) -> int:
     return slot  # type: ignore[no-any-return]
 
 
+@helper
+def _promote(slots: UInt64s, slot: int, home: int) -> int:
+    """Swap a key into its home slot if it is commoner than the one there. Returns its slot."""
+    one = uint64(1)
+    if slots[slot + one] <= slots[home + one]:
+        return slot
+    slots[slot], slots[home] = slots[home], slots[slot]
+    slots[slot + one], slots[home + one] = slots[home + one], slots[slot + one]
+    return home
+
+
 @kernel
 def stamp_features(
     hashes: UInt32s, offsets: Ints, tags: UInt64s, hash_bits: int, stamped: Out[UInt64s]
@@ -56,11 +67,12 @@ def tally(
 ) -> tuple[int, int, int]:
     """Count `stamped[start:]`, stopping early if `room` new keys are used up.
 
-    When a key's documents reach a power of two whose bit is in `wanted`, `milestones[found]`
-    gets that count above the entry's index. Returns where it stopped, the room, and `found`.
+    The milestones are 1, 2, 3, 5, 9, 17... documents, and `wanted` has a bit for each. When a
+    key reaches one that is wanted, `milestones[found]` gets it above the entry's index. Returns
+    where it stopped, the room, and `found`.
     """
     one, shift, last = uint64(1), _shift(slots), uint64(len(stamped) - 1)
-    stamps, unwanted = one << uint64(stamp_bits), uint64(~wanted << 32)
+    stamps, unwanted = one << uint64(stamp_bits), uint64(~(wanted >> 1) << 32)
     for i in range(uint64(start), uint64(len(stamped))):
         prefetch(slots, stamped[min(i + uint64(_AHEAD), last)] >> shift)
         entry = stamped[i]
@@ -71,12 +83,13 @@ def tally(
             difference, room = slots[slot] ^ entry, room - (slots[slot] == 0)
             if room < 0:
                 return int64(i), 0, found
-        counts = slots[slot + one] + (uint64(difference != 0) << uint64(32)) + one
-        slots[slot], slots[slot + one] = entry, counts
-        if counts & unwanted == 0:  # Rare, so predicted; a branch on `difference` would not be.
-            documents = counts >> uint64(32)
-            milestones[uint64(found)] = documents << uint64(32) | i
-            found += (difference != 0) & (documents & documents - one == 0)
+            slot = _promote(slots, slot, entry >> shift & ~one)
+        counts, is_new = slots[slot + one], difference != 0
+        slots[slot], slots[slot + one] = entry, counts + (uint64(is_new) << uint64(32)) + one
+        if counts & unwanted == 0:  # Rare, so predicted; a branch on `is_new` would not be.
+            before = int64(counts >> uint64(32))
+            milestones[uint64(found)] = before + 1 << 32 | int64(i)
+            found += is_new & (before & before - 1 == 0) & (max(2 * before, 1) & wanted != 0)
     return len(stamped), room, found
 
 
