@@ -22,6 +22,7 @@ ROWS = {
     "reclassify": jobs.reclassify,
     "merge": jobs.merge,
     "words": jobs.words,
+    "bigram-memory": jobs.bigram_memory,
     "add-10mb": updating.add_little,
     "nothing-new": updating.nothing_new,
     "daily": updating.daily,

@@ -1,7 +1,11 @@
-"""Tuning, evaluating, reclassifying, merging and listing words."""
+"""Tuning, evaluating, reclassifying, merging and listing words, and the memory of bigrams."""
+
+import json
 
 from benchmarks.corpus import Shape
 from benchmarks.operations.bench import Bench, Figure, Figures, streamnb
+
+_BYTES_IN_A_PAIR = 24
 
 
 def tuning(bench: Bench) -> Figures:
@@ -33,6 +37,18 @@ def merge(bench: Bench) -> Figures:
     run = streamnb("merge", bench.model(), other, "--model", merged)
     what = f"merge the model with one of {bench.regrown_mb:,.0f} MB"
     yield Figure(what, run, "verify, which reads the result", streamnb("verify", "--model", merged))
+
+
+def bigram_memory(bench: Bench) -> Figures:
+    """More classes make a larger table of the same text."""
+    for inputs in (bench.corpus.path, bench.grown(Shape(mb=bench.regrown_mb, classes=400))):
+        run = bench.train(inputs, "--ngrams", 2)
+        info = json.loads(streamnb("info", "--model", bench.scratch / "model", "--json").stdout)
+        table_mb = info["pairs"] * _BYTES_IN_A_PAIR / 1e6
+        size = (
+            f"a table of {table_mb:,.0f} MB, and a peak of {run.peak_mb / table_mb:.1f} times that"
+        )
+        yield Figure(f"train with bigrams and {len(info['classes'])} classes: {size}", run)
 
 
 def words(bench: Bench) -> Figures:

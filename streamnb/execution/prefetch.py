@@ -3,14 +3,30 @@
 import contextlib
 import queue
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+has_idle_thread: ContextVar[Callable[[], bool]] = ContextVar("idle", default=lambda: False)
+"""For a running step to ask whether its scheduler has a thread with nothing to do."""
 
-def ahead(items: Iterator[T]) -> Iterator[T]:
-    """Produce the next item on another thread, for work that cannot be split."""
+_TOO_FEW_TO_HELP = 4
+
+
+def ahead_if_idle(items: Iterator[T], always: bool) -> Iterator[T]:
+    """A compressed file, a huge row group or a job's last task cannot be shared in another way."""
+    is_idle = has_idle_thread.get()
+    for count, item in enumerate(items, 1):
+        yield item
+        if always or (count >= _TOO_FEW_TO_HELP and is_idle()):
+            yield from _ahead(items)
+            return
+
+
+def _ahead(items: Iterator[T]) -> Iterator[T]:
+    """Produce the next item on another thread."""
     ready: queue.Queue[tuple[bool, Any]] = queue.Queue(1)
     abandoned = threading.Event()
 

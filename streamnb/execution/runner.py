@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from streamnb import progress
+from streamnb.execution.prefetch import has_idle_thread
 from streamnb.execution.steps import Graph, Step
 
 T = TypeVar("T")
@@ -65,14 +66,14 @@ class Threads(Runner):
         return {}
 
     def compute(self, doing: str, steps: Sequence[Step[T]]) -> list[T]:
-        meter = _Meter()
+        meter = _Meter(self.workers)
         graph = Graph(lambda step: partial(_Share(meter, step.n_bytes).finish, step.function))
         keys = [graph.add(step) for step in steps]
         with meter.showing(doing, sum(graph.n_bytes.values())):
             return self._run(graph, keys, meter)
 
     def each(self, doing: str, steps: Sequence[Step[T]], consume: Callable[[T], None]) -> None:
-        meter, window = _Meter(), 2 * self.workers
+        meter, window = _Meter(self.workers), 2 * self.workers
         graph, consumed = Graph(lambda step: step.function), list[Any]()
         for number, step in enumerate(steps):
             share = _Share(meter, step.n_bytes)
@@ -111,10 +112,24 @@ def _cores() -> int:
 
 
 class _Meter:
-    """Lets running steps report progress, and stop early once the job has failed."""
+    """Lets running steps report progress, see idle threads, and stop once the job has failed."""
 
     stopped = False
     report: progress.Advance
+
+    def __init__(self, n_threads: int) -> None:
+        self._n_threads = n_threads
+        self._busy: set[int] = set()
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        self._busy.add(threading.get_ident())
+        token = has_idle_thread.set(lambda: len(self._busy) < self._n_threads)
+        try:
+            yield
+        finally:
+            has_idle_thread.reset(token)
+            self._busy.discard(threading.get_ident())
 
     @contextlib.contextmanager
     def showing(self, doing: str, total: int) -> Iterator[None]:
@@ -129,7 +144,7 @@ class _Share:
         self._meter, self._left = meter, n_bytes
 
     def run(self, function: Callable[..., T], *arguments: Any) -> T:
-        with progress.reporting_to(self._advance):
+        with self._meter.working(), progress.reporting_to(self._advance):
             return function(*arguments)
 
     def finish(self, function: Callable[..., T], *arguments: Any) -> T:

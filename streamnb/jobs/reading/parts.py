@@ -10,7 +10,7 @@ import numpy as np
 from streamnb import limits, progress
 from streamnb.bayes.counter import Labels
 from streamnb.errors import InputError
-from streamnb.execution.prefetch import ahead
+from streamnb.execution.prefetch import ahead_if_idle
 from streamnb.execution.runner import Runner
 from streamnb.execution.steps import Step
 from streamnb.jobs.reading.account import Account
@@ -47,8 +47,8 @@ class Part:
     n_bytes: int
     inputs: Sequence[Any] = ()
     """A Dask frame's partition, whose value is passed to `read`."""
-    read_ahead_after: float = float("inf")
-    """After this many batches the part has proved too long, and a second thread helps."""
+    reads_ahead: bool = False
+    """Whether a second thread is known to be free for reading."""
 
     @cached_property
     def key(self) -> str:
@@ -63,9 +63,8 @@ class Part:
         self, request: Request, selection: Selection, account: Account, *inputs: Any
     ) -> Iterator[Rows]:
         advance = progress.advance.get()
-        for rows, n_bytes in self._batches(
-            self.read(*inputs, request=request, reports=account.reports)
-        ):
+        batches = self.read(*inputs, request=request, reports=account.reports)
+        for rows, n_bytes in ahead_if_idle(batches, always=self.reads_ahead):
             advance(n_bytes)
             selected = rows.where(rows.selected_by(selection))
             account.not_selected += len(rows) - len(selected)
@@ -83,13 +82,6 @@ class Part:
             account.documents -= len(selected) - len(rows)
             if len(rows):
                 yield rows, _labels(rows, selection.label)
-
-    def _batches(self, batches: Iterator[tuple[Rows, int]]) -> Iterator[tuple[Rows, int]]:
-        for number, batch in enumerate(batches):
-            yield batch
-            if number >= self.read_ahead_after:
-                yield from ahead(batches)
-                return
 
 
 def _count_without_text(rows: Rows, selection: Selection) -> int:
@@ -118,15 +110,11 @@ def plan_files(
 
 
 def file_parts(partitions: Sequence[Partition], runner: Runner) -> list[Part]:
-    """A compressed file, or one huge row group, cannot be shared among tasks."""
-    has_spare = len(partitions) < runner.workers
-    parts = []
-    for partition in partitions:
-        n_bytes = bytes_in(partition)
-        patience = 4 if has_spare else max(4 * n_bytes >> 20, 64)
-        after = patience if runner.workers > 1 else float("inf")
-        parts.append(Part(partial(read_partition, partition), partition, n_bytes, (), after))
-    return parts
+    has_spare = not runner.is_local and len(partitions) < runner.workers
+    return [
+        Part(partial(read_partition, partition), partition, bytes_in(partition), (), has_spare)
+        for partition in partitions
+    ]
 
 
 def parts_of(
@@ -140,7 +128,7 @@ def parts_of(
     """Also returns where to run them: what only this process has is worked on here."""
     if inputs.is_stdin:
         stream = (Slice(inputs.stdin_file, 0),)
-        return [Part(partial(read_partition, stream), stream, 0, (), 0)], runner.local()
+        return [Part(partial(read_partition, stream), stream, 0, (), True)], runner.local()
     if inputs.frame is None:
         return file_parts(plan_files(slices, megabytes, largest, runner), runner), runner
     whole = (Slice(frames.FRAME, 0),)
