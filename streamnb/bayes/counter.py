@@ -7,12 +7,12 @@ import numpy as np
 
 from streamnb import limits
 from streamnb.bayes.packed import PackedTable
-from streamnb.bayes.table import check_class_count, stack_table
+from streamnb.bayes.table import check_class_count, class_moves, stack_table
 from streamnb.bayes.tally import Tally
 from streamnb.features.extraction import Features
 from streamnb.kernels.arrays import Ints, UInt64s
 from streamnb.kernels.counting import stamp_features
-from streamnb.kernels.packing import LABEL_BITS
+from streamnb.kernels.packing import LABEL_BITS, renumber_rows
 
 _MOST_PAIRS = 2**20 - 1
 """Short of this the hash table is emptied into a packed one, which takes far less memory."""
@@ -70,7 +70,13 @@ class Counter:
         del self._tally
         while self._tables:
             total += self._tables.pop()
-        return total
+        # Until here classes went by their numbers, so that no merge had to compare labels.
+        labels = sorted(self._numbers)
+        classes = {label: int(self._class_documents[self._numbers[label]]) for label in labels}
+        rows = total.rows
+        renumber_rows(rows, np.append(0, class_moves(self._numbers, labels) - 1), rows)
+        rows.sort()
+        return PackedTable(classes, rows)
 
     def _class_tags(self, numbers: Ints) -> UInt64s:
         """An odd factor spreads a bucket's classes over the tally, and keeps low bits distinct."""
@@ -78,12 +84,10 @@ class Counter:
         return numbers.view(np.uint64) * np.uint64(factor)
 
     def _drain(self) -> PackedTable:
-        labels = sorted(self._numbers)
-        numbers = np.array([self._numbers[label] for label in labels], np.int64)
+        numbers = np.arange(len(self._numbers) + 1)
         tags, moves = self._class_tags(numbers), np.zeros(1 << LABEL_BITS, np.uint64)
-        ranks = np.arange(len(labels), dtype=np.uint64) << self._stamp_bits
-        moves[(tags >> self._stamp_bits) % len(moves)] = ranks - tags
-        classes = dict(zip(labels, self._class_documents[numbers].tolist(), strict=True))
+        plain = numbers.view(np.uint64) << self._stamp_bits
+        moves[(tags >> self._stamp_bits) % len(moves)] = plain - tags
         rows = self._tally.drain(moves, self._n_features)
-        self._class_documents[numbers] = self._n_documents = self._n_features = 0
-        return PackedTable(classes, rows)
+        self._n_documents = self._n_features = 0
+        return PackedTable({}, rows)

@@ -155,7 +155,7 @@ def add_classes(one: Mapping[str, int], other: Mapping[str, int]) -> dict[str, i
 
 
 def class_moves(before: Iterable[str], after: Iterable[str]) -> Ints:
-    """What to add to each class's number. Both lists are sorted, so rows stay in order."""
+    """What to add to each class's number. If both lists are sorted, rows stay in order."""
     numbers = {label: number for number, label in enumerate(after)}
     return np.array([numbers.get(label, old) - old for old, label in enumerate(before)], np.int64)
 
