@@ -18,7 +18,7 @@ def start_lean() -> None:
     sys.meta_path.insert(0, _Unneeded())
     # Arrow's allocator would reserve a gigabyte at once, which a `ulimit` counts as used.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
-    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "10000")  # Or it keeps faulting pages back in.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "3000")  # Or it keeps faulting pages back in.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Once glibc has freed a block this large, it keeps smaller ones for reuse, with no faults.
     bytes(31 * 2**20)

@@ -83,7 +83,13 @@ class Checkpoints:
 
 
 def _stream(table: pa.Table) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue()
+    """Sized first, since a buffer that grows leaves the allocator holding twice as much."""
+
+    def write(sink: pa.NativeFile) -> int:
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return int(sink.tell())
+
+    stream = pa.allocate_buffer(write(pa.MockOutputStream()), pa.system_memory_pool())
+    write(pa.FixedSizeBufferWriter(stream))
+    return stream
