@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from benchmarks.corpus import Shape, grow
 from benchmarks.peers.job import BUCKETS, files_in
 from benchmarks.processes import MOST_BYTES, STREAMNB, Run, in_child, measure
-from benchmarks.survey import Corpus
+from benchmarks.survey import Corpus, cache_files
 
 STEPS = ("train", "classify")
 USUAL_PEERS = ("duckdb", "polars", "sklearn")
@@ -122,6 +122,7 @@ class Contest:
         made, runs = scratch / ("model" if step == "train" else "output"), []
         for _ in range(max(self.repeat, 1)):
             shutil.rmtree(made, ignore_errors=True)
+            cache_files(self.corpus.path)
             runs.append(measure(self._command(step, tool, scratch), limit))
             if runs[-1].failure or runs[-1].was_stopped:
                 return runs[0] if runs[-1].was_stopped else runs[-1]

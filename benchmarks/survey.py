@@ -32,6 +32,14 @@ def survey(path: Path) -> Corpus:
     return Corpus(path.resolve(), sum(n_bytes) / 1e6, sum(n_documents), len(set().union(*labels)))
 
 
+def cache_files(path: Path) -> None:
+    """One tool's run may push the corpus out of the page cache, to the cost of the next."""
+    for name in files_in(path):
+        with open(name, "rb", buffering=0) as file:
+            while file.read(2**20):
+                pass
+
+
 def _tally(share: list[Piece]) -> tuple[int, int, set[str]]:
     n_bytes, n_documents, labels = 0, 0, set[str]()
     for batch in batches(share, ["label", "text"]):
