@@ -40,12 +40,14 @@ class Counted:
         return self.counts.unpack()
 
     def merge(self, other: "Counted") -> "Counted":
-        return Counted(
+        merged = Counted(
             self.counts + other.counts,
             Spellings.union([self.spellings, other.spellings]).bounded(),
             Sample.union([self.sample, other.sample]),
             Account.total([self.account, other.account]),
         )
+        pa.system_memory_pool().release_unused()  # Or a long job's heap grows around its results.
+        return merged
 
     def to_saved(self) -> Saved:
         words = self.spellings.where(self.spellings.documents > 1)
