@@ -45,8 +45,12 @@ def streamnb(*arguments: object, limit: float = math.inf) -> Run:
     return timed([*STREAMNB, *arguments], limit)
 
 
+def info_of(model: Path) -> dict:
+    return json.loads(streamnb("info", "--model", model, "--json").stdout)
+
+
 def counts_digest(model: Path) -> str:
-    return json.loads(streamnb("info", "--model", model, "--json").stdout)["counts_digest"]
+    return info_of(model)["counts_digest"]
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,7 @@
 """Tuning, evaluating, reclassifying, merging and listing words, and the memory of bigrams."""
 
-import json
-
 from benchmarks.corpus import Shape
-from benchmarks.operations.bench import Bench, Figure, Figures, streamnb
+from benchmarks.operations.bench import Bench, Figure, Figures, info_of, streamnb
 
 _BYTES_IN_A_PAIR = 24
 
@@ -43,7 +41,7 @@ def bigram_memory(bench: Bench) -> Figures:
     """More classes make a larger table of the same text."""
     for inputs in (bench.corpus.path, bench.grown(Shape(mb=bench.regrown_mb, classes=400))):
         run = bench.train(inputs, "--ngrams", 2)
-        info = json.loads(streamnb("info", "--model", bench.scratch / "model", "--json").stdout)
+        info = info_of(bench.scratch / "model")
         table_mb = info["pairs"] * _BYTES_IN_A_PAIR / 1e6
         size = (
             f"a table of {table_mb:,.0f} MB, and a peak of {run.peak_mb / table_mb:.1f} times that"

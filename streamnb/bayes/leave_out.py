@@ -118,7 +118,6 @@ class LeaveOut:
         self.vocabulary, self._settings = vocabulary, settings
         self._sizes = vocabulary.table.class_documents
         self._occurrences = vocabulary.class_sums(vocabulary.table.occurrences)
-        self._presences = vocabulary.class_presences
         self._absences: dict[tuple[int, bytes], Floats] = {}
 
     def without(self, bags: Bags, copies: Copies, focused: bool) -> Absent:
@@ -131,7 +130,7 @@ class LeaveOut:
             vocabulary.offsets,
             vocabulary.table.keys,
             vocabulary.table.documents,
-            self._presences,
+            vocabulary.class_presences,
             self._sizes,
             self._settings.min_documents,
             focused,
@@ -196,7 +195,7 @@ class LeaveOut:
             return bias + self._absence_sums(absent, alphas), -np.log(sizes + alphas)
         if variant == "presence":
             return bias, -np.log(sizes + 2 * alphas)
-        totals = self._presences if counts_documents(variant) else self._occurrences
+        totals = self.vocabulary.class_presences if counts_documents(variant) else self._occurrences
         totals = (totals - lost)[:, :, None]
         if variant in COMPLEMENTS:
             elsewhere = totals.sum(1, keepdims=True) - totals

@@ -82,7 +82,7 @@ class Lexicon:
         A word that is not to be listed gets 0.
         """
         vocabulary, within = self._vocabulary, self._table.documents
-        sizes = vocabulary.class_sums(within)
+        sizes = vocabulary.class_presences
         least = _least_share(within, vocabulary.for_each_row(vocabulary.bucket_documents))
         odds_by_chance = sizes / np.maximum(sizes.sum() - sizes, 1)
         merit = least / (1 - least) / odds_by_chance[vocabulary.classes]

@@ -1,6 +1,6 @@
 """The tuning sample: the texts with the lowest hashes, whatever the partitioning."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -84,11 +84,16 @@ class Sample:
 
     def unordered(self) -> "Sample":
         """Sort each text's buckets, so that no sentence can be read back from them."""
-        buckets, offsets = self.buckets.copy(), self.offsets
-        for start, end in pairwise(run_offsets(offsets[:-1] // _SORTED_AT_ONCE).tolist()):
-            some = buckets[offsets[start] : offsets[end]]
-            some[:] = np.sort(owners_of(offsets[start : end + 1]) << 32 | some)
-        return replace(self, buckets=buckets)
+        copy = replace(self, buckets=self.buckets.copy())
+        for buckets, offsets in copy.groups(_SORTED_AT_ONCE):
+            buckets[:] = np.sort(owners_of(offsets) << 32 | buckets)
+        return copy
+
+    def groups(self, n_features: int) -> Iterator[tuple[UInt32s, Ints]]:
+        """Views of the buckets and offsets of whole texts, about `n_features` at a time."""
+        offsets = self.offsets
+        for start, end in pairwise(run_offsets(offsets[:-1] // n_features).tolist()):
+            yield self.buckets[offsets[start] : offsets[end]], offsets[start : end + 1]
 
     @property
     def _columns(self) -> tuple[np.ndarray, ...]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -50,10 +49,9 @@ class Trial:
 
 def _affordable_bags(texts: Sample, vocabulary: Vocabulary) -> Iterator[Bags]:
     """A few texts at a time, so that none is looked up far past the budget."""
-    budget, offsets = float(MOST_ENTRIES), texts.offsets
-    for start, end in pairwise(run_offsets(offsets[:-1] // _FEATURES_AT_ONCE).tolist()):
-        buckets = texts.buckets[offsets[start] : offsets[end]]
-        bags = Bags.of(buckets, offsets[start : end + 1], vocabulary)
+    budget = float(MOST_ENTRIES)
+    for buckets, offsets in texts.groups(_FEATURES_AT_ONCE):
+        bags = Bags.of(buckets, offsets, vocabulary)
         sizes = vocabulary.offsets.take(bags.words + 1) - vocabulary.offsets.take(bags.words)
         entries = np.cumsum(bags.sums(sizes))
         yield bags.part(slice(0, int(entries.searchsorted(budget, "right"))))
