@@ -19,7 +19,7 @@ _EVERY, _FEW = 2**31 - 1, 1 | 2 | 2**6 | 2**11
 """The milestones at which to look (see `Tally`): all, or 1, 2, 33 and 1,025 documents."""
 
 _RECURRING_OR_SURE, _SURE = 2 | 2**6, 33
-"""The sightings that a large task records. After the second it looks no more at the bucket."""
+"""A large task records a bucket's 2nd and 33rd sightings, and then looks at it no more."""
 
 
 class Speller:
